@@ -1,0 +1,1 @@
+"""The contracts: messages, the checkpoint manifest and settings."""

@@ -1,0 +1,162 @@
+"""Settings. Each is a flag (`--kafka-brokers`) and a variable (`XBERTD_KAFKA_BROKERS`); the flag wins."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, FilePath, SecretStr, ValidationError, model_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from schemas.errors import SettingsError
+
+Device = Literal["auto", "cuda", "cpu"]
+KafkaName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+
+_BROKER = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})")
+
+
+def variable(field: str) -> str:
+    return f"XBERTD_{field.upper()}"
+
+
+def named(field: str) -> str:
+    return f"{variable(field)} (--{field.replace('_', '-')})"
+
+
+def _host_and_port_list(brokers: str) -> str:
+    addresses = [address.strip() for address in brokers.split(",")]
+    for address in addresses:
+        match = _BROKER.fullmatch(address)
+        if not match or not 0 < int(match[1]) < 65_536:
+            raise ValueError("must be host:port, or several of them separated by commas")
+    return ",".join(addresses)
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="XBERTD_", env_ignore_empty=True, frozen=True, use_attribute_docstrings=True
+    )
+
+    @classmethod
+    def without_environment(cls, **values: Any) -> Self:
+        defaults = {
+            name: field.default for name, field in cls.model_fields.items() if not field.is_required()
+        }
+        return cls(**defaults | values)
+
+    @classmethod
+    def load(cls, **flags: Any) -> Self:
+        try:
+            return cls(**{field: value for field, value in flags.items() if value is not None})
+        except ValidationError as error:
+            faults = []
+            for fault in error.errors(include_input=False):
+                message = "must be set" if fault["type"] == "missing" else fault["msg"]
+                message = message.removeprefix("Value error, ")
+                faults.append(f"{named(str(fault['loc'][0]))}: {message}" if fault["loc"] else message)
+            raise SettingsError("; ".join(faults)) from None
+
+
+class EngineSettings(Settings):
+    device: Device = "auto"
+    """Where the model runs. auto takes a CUDA GPU if there is one."""
+    threads: Annotated[int, Field(gt=0)] | None = None
+    """Threads for the model. Unset means one for each usable core."""
+
+
+class RegistrySettings(Settings):
+    registry: Path | None = None
+    """The folder of model versions. Unset means the starter model."""
+
+
+class ModelSettings(EngineSettings, RegistrySettings):
+    pass
+
+
+class DatabaseSettings(Settings):
+    database_url: SecretStr
+    """Postgres, as postgresql://user:password@host:port/database."""
+    database_timeout: Annotated[float, Field(gt=0)] = 15
+    """Seconds after which a silent Postgres counts as down."""
+
+
+class KafkaSettings(Settings):
+    kafka_brokers: Annotated[str, AfterValidator(_host_and_port_list)]
+    """Kafka, as host:port, or several separated by commas."""
+    kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    """Whether to use TLS (SSL), a login (SASL), or both."""
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    """How to log in to Kafka."""
+    kafka_username: str | None = None
+    """The SASL user."""
+    kafka_password: SecretStr | None = None
+    """The SASL password."""
+    kafka_ca_file: FilePath | None = None
+    """The PEM file of authorities to trust. Unset means the system's."""
+    kafka_cert_file: FilePath | None = None
+    """The PEM client certificate, for mutual TLS."""
+    kafka_key_file: FilePath | None = None
+    """The client certificate's key, if it is in a file of its own."""
+    kafka_api_version: Annotated[str, Field(pattern=r"^\d+\.\d+$")] | None = None
+    """The protocol to speak, such as 2.3, for a broker that can't be asked."""
+    group: KafkaName = "xbertd"
+    """The consumer group that replicas share."""
+    comments_topic: KafkaName = "comments"
+    """Where comments come from."""
+    moderation_topic: KafkaName = "moderation"
+    """Where every verdict goes."""
+    flagged_topic: KafkaName = "moderation.flagged"
+    """Where flagged verdicts go too."""
+    dead_letters_topic: KafkaName = "moderation.dead-letters"
+    """Where records go that are no valid comment."""
+
+    @property
+    def brokers(self) -> list[str]:
+        return self.kafka_brokers.split(",")
+
+    @property
+    def topics(self) -> list[str]:
+        return [self.comments_topic, self.moderation_topic, self.flagged_topic, self.dead_letters_topic]
+
+    @property
+    def uses_sasl(self) -> bool:
+        return self.kafka_security_protocol.startswith("SASL")
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.kafka_security_protocol.endswith("SSL")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.topics)) < len(self.topics):
+            topics = ("comments_topic", "moderation_topic", "flagged_topic", "dead_letters_topic")
+            raise ValueError(f"these must all differ: {', '.join(map(variable, topics))}")
+        protocol = f"{named('kafka_security_protocol')} is {self.kafka_security_protocol}"
+        for field in ("kafka_username", "kafka_password"):
+            if self.uses_sasl != (getattr(self, field) is not None):
+                raise ValueError(f"{named(field)} is {'unset' if self.uses_sasl else 'set'}, but {protocol}")
+        for field in ("kafka_ca_file", "kafka_cert_file", "kafka_key_file"):
+            if getattr(self, field) and not self.uses_tls:
+                raise ValueError(f"{named(field)} is set, but {protocol}")
+        if self.kafka_key_file and not self.kafka_cert_file:
+            raise ValueError(f"{named('kafka_key_file')} needs {named('kafka_cert_file')}")
+        return self
+
+
+class ServiceSettings(KafkaSettings, DatabaseSettings):
+    pass
+
+
+class WorkerSettings(ServiceSettings, ModelSettings):
+    batch_size: Annotated[int, Field(gt=0)] = 1024
+    """The most records in a batch. A worker never waits for a batch to fill."""
+    metrics_host: str = "127.0.0.1"
+    """The address of /metrics, /livez and /readyz."""
+    metrics_port: Annotated[int, Field(ge=0, le=65_535)] | None = None
+    """Their port. Unset means 9464, or any free port if that is taken."""
+    startup_timeout: Annotated[float, Field(gt=0)] = 30
+    """Seconds to wait at start for Kafka, its topics and Postgres."""
+    stall_timeout: Annotated[float, Field(gt=0)] = 120
+    """Seconds without progress, outages aside, after which the worker exits."""
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    """The least severe log lines to write."""
