@@ -1,0 +1,1 @@
+"""Labelled files in, checkpoint out."""
