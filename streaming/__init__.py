@@ -1,0 +1,1 @@
+"""The running service: Kafka, Postgres, and the pipeline between them."""

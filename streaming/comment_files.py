@@ -1,0 +1,33 @@
+"""A file's rows as comments."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from inference.tables import Column, Table
+from schemas.comment import Comment, InvalidCommentError, comment_from_fields
+from schemas.errors import InputError
+
+_OPTIONAL = {
+    name: Column((name,)) for name in ("author_id", "thread_id", "created_at", "updated_at", "metadata")
+}
+
+
+def read_comments(table: Table, id_column: str | None = None) -> Iterator[Comment]:
+    """Without an id column, a comment's id is its number in the file, from 1."""
+    columns = {"id": Column(("id", "comment_id", "commentid", "cid"), "--id-column", id_column), **_OPTIONAL}
+    has_ids = None
+    for number, (place, values) in enumerate(table.rows(columns), 1):
+        has_ids = "id" in values if has_ids is None else has_ids
+        # Row numbers among real ids could name another comment.
+        if has_ids != ("id" in values):
+            raise InputError(f"{place}: some rows have an id and some have none")
+        fields: dict[str, Any] = {
+            key: value for key, value in values.items() if value != "" or key not in _OPTIONAL
+        }
+        try:
+            yield comment_from_fields({"id": number, **fields})
+        except InvalidCommentError as error:
+            advice = (
+                ". To leave that column out, rename it" if str(error).startswith(tuple(_OPTIONAL)) else ""
+            )
+            raise InputError(f"{place}: {error}{advice}") from None

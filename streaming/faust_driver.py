@@ -1,0 +1,352 @@
+"""All that touches Faust and aiokafka.
+
+Left to itself, Faust acknowledges a batch whose agent raised, commits past unfinished records, and drops
+fetched ones at a rebalance. So here one Faust event carries a whole batch of raw records, and the ledger
+alone says what to commit. This overrides private methods: the versions are pinned, and a contract test
+checks that each override still overrides something.
+"""
+
+import asyncio
+import functools
+import tempfile
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple, TypeVar
+
+import aiokafka
+import aiokafka.client
+import faust
+import structlog
+from aiokafka import errors
+from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.structs import OffsetAndMetadata, TopicPartition
+from faust.exceptions import ProducerSendError
+from faust.tables import TableManager
+from faust.transport.drivers import aiokafka as driver
+from faust.types import TP, Message, StreamT
+
+from schemas.errors import OutageError, XbertdError
+from schemas.settings import WorkerSettings
+from streaming.kafka_options import client_options
+from streaming.offsets import Batch, Ledger
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+# One batch is parsed, one scored and one delivered at a time.
+_BATCHES_IN_FLIGHT = 3
+_SESSION_SECONDS = 8
+_HANDOVER_SECONDS = 3
+_COMMIT_SECONDS = 2
+
+# aiokafka has no setting for this, and a broker's default is to create any topic that is asked about.
+aiokafka.client.MetadataRequest = functools.partial(
+    aiokafka.client.MetadataRequest, allow_auto_topic_creation=False
+)
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    key: bytes
+    value: bytes
+
+
+class _GroupMember(driver.AIOKafkaConsumerThread):
+    """The Kafka consumer. These methods run on its own thread, where heartbeats wait for no batch."""
+
+    app: "_App"
+    ledger: Ledger | None = None
+    """None between a revocation and the next assignment."""
+    partitions: frozenset[int] = frozenset()
+    _ledger_topic_id = ""
+
+    @property
+    def _kafka(self) -> Any:
+        return self._ensure_consumer()
+
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        settings = self.app.settings
+        return aiokafka.AIOKafkaConsumer(
+            **client_options(settings),
+            group_id=settings.group,
+            partition_assignment_strategy=[RoundRobinPartitionAssignor],
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            session_timeout_ms=_SESSION_SECONDS * 1000,
+            heartbeat_interval_ms=1000,
+            rebalance_timeout_ms=20_000,
+            request_timeout_ms=30_000,
+            metadata_max_age_ms=5000,
+            fetch_max_bytes=8 * 2**20,
+            max_partition_fetch_bytes=2**19,
+        )
+
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        await self.hand_over(_HANDOVER_SECONDS)
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        self.partitions = frozenset(tp.partition for tp in assigned)
+        try:
+            await self._resume()
+        except Exception as error:
+            # aiokafka would log it, and leave a member that consumes nothing.
+            self.app.fail(error)
+        log.info("partitions_assigned", partitions=sorted(self.partitions), generation=generation_id)
+
+    async def _resume(self) -> None:
+        """Seek to the committed offsets, unless they were committed on an earlier topic of this name."""
+        assignment = self._kafka._subscription.subscription.assignment
+        topic_id = self.app.topic_id
+        committed = await self._kafka._coordinator.fetch_committed_offsets(list(assignment.tps))
+        if not assignment.active or self._kafka._subscription.reassignment_in_progress:
+            return
+        positions = {}
+        for tp in assignment.tps:
+            offset, tag = committed.get(tp, (0, ""))
+            stale = tag.startswith("topic-id:") and tag != f"topic-id:{topic_id}"
+            self._kafka.seek(tp, 0 if stale else offset)
+            if not stale:
+                positions[tp.partition] = offset
+        self.ledger, self._ledger_topic_id = Ledger(positions), topic_id
+
+    async def fetch(self) -> list[Batch]:
+        if self.ledger and self._ledger_topic_id != self.app.topic_id:
+            log.warning("topic_recreated", topic=self.app.settings.comments_topic)
+            self.ledger = None
+            await self._resume()
+        fetched = await self._kafka.getmany(timeout_ms=250, max_records=self.app.settings.batch_size)
+        if self.ledger is None:
+            # Whatever was fetched is fetched again: every new ledger starts with a seek.
+            await asyncio.sleep(0.01)
+            return []
+        assignment = self._kafka._subscription.subscription.assignment
+        states = {tp.partition: assignment.state_value(tp) for tp in assignment.tps}
+        positions = {
+            partition: state.position for partition, state in states.items() if state.has_valid_position
+        }
+        return self.ledger.admit([record for records in fetched.values() for record in records], positions)
+
+    async def commit_finished(self, ledger: Ledger | None) -> None:
+        offsets = ledger.committable() if ledger else {}
+        if not ledger or not offsets:
+            return
+        topic, tag = self.app.settings.comments_topic, f"topic-id:{self._ledger_topic_id}"
+        try:
+            async with asyncio.timeout(_COMMIT_SECONDS):
+                await self._kafka.commit(
+                    {TopicPartition(topic, key): OffsetAndMetadata(at, tag) for key, at in offsets.items()}
+                )
+        except (TimeoutError, errors.CommitFailedError, errors.IllegalStateError) as error:
+            # The next commit, or the partition's next owner, makes up for it.
+            log.debug("commit_deferred", cause=type(error).__name__)
+        else:
+            ledger.mark_committed(offsets)
+
+    async def hand_over(self, patience: float) -> None:
+        """Stop fetching, give the batches in flight time to finish, and commit those that did."""
+        ledger, self.ledger = self.ledger, None
+        deadline = time.monotonic() + patience
+        while ledger and not ledger.drained and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        await self.commit_finished(ledger)
+
+
+class _BatchConsumer(driver.Consumer):
+    app: "_App"
+    _thread: _GroupMember
+
+    def _new_consumer_thread(self) -> _GroupMember:
+        return _GroupMember(self, loop=self.loop, beacon=self.beacon)
+
+    async def on_thread(self, work: Coroutine[Any, Any, T]) -> T:
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._thread.thread_loop))
+
+    async def _drain_messages(self, fetcher: Any) -> None:
+        app = self.app
+        # A batch spans partitions, so all of them take one route to the agent.
+        route = TP(app.settings.comments_topic, 0)
+        try:
+            await app.agents.wait_until_agents_started()
+            await app.topics.on_partitions_assigned({route})
+            while not app.closing:
+                # Fetching only when there is room lets records gather into fuller batches under load.
+                async with app.room:
+                    batches = await self.on_thread(self._thread.fetch())
+                for batch in batches:
+                    await app.room.acquire()
+                    value: Any = batch
+                    await self.callback(Message(*route, 0, 0, 0, None, None, value, None))
+                app.last_poll = time.monotonic()
+        except Exception as error:
+            app.fail(error)
+
+    async def force_commit(self, topics: Any = None, start_new_transaction: bool = True) -> bool:
+        try:
+            await self.on_thread(self._thread.commit_finished(self._thread.ledger))
+        except Exception as error:
+            self.app.fail(error)
+        return True
+
+    # Faust's own bookkeeping by message is not used.
+    def track_message(self, message: Message) -> None: ...
+
+    def ack(self, message: Message) -> bool:
+        return False
+
+    async def verify_all_partitions_active(self) -> None: ...
+
+
+class _Producer(driver.Producer):
+    app: "_App"
+
+    def _new_producer(self, transactional_id: str | None = None) -> Any:
+        return aiokafka.AIOKafkaProducer(
+            **client_options(self.app.settings),
+            acks="all",
+            enable_idempotence=True,
+            max_batch_size=262_144,
+            request_timeout_ms=15_000,
+        )
+
+
+class _Transport(driver.Transport):
+    Consumer = _BatchConsumer
+    Producer = _Producer
+
+
+class _NoTables(TableManager):
+    app: "_App"
+
+    async def on_start(self) -> None:
+        """Faust starts fetching after it has recovered its tables, and there are none."""
+        self._tables_registered.set()
+        self.app.flow_control.resume()
+        await self.add_runtime_dependency(self.app._fetcher)
+
+
+class _App(faust.App):
+    settings: WorkerSettings
+    topic_id: str
+    fail: Callable[[BaseException], object]
+    room: asyncio.Semaphore
+    closing = False
+    last_poll = 0.0
+
+    @property
+    def consumer_generation_id(self) -> Any:
+        """A stream silently skips events of another generation. With none, each reaches the agent."""
+        return None
+
+    @consumer_generation_id.setter
+    def consumer_generation_id(self, generation: int) -> None: ...
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker, self)
+
+    def _create_directories(self) -> None: ...
+
+
+class CommentStream:
+    """Runs `process` on each batch of the comments topic, and commits a batch once that has returned."""
+
+    def __init__(self, settings: WorkerSettings, topic_id: str) -> None:
+        self._failure: asyncio.Future[BaseException] = asyncio.Future()
+        self._tasks: set[asyncio.Task[None]] = set()
+        loop = asyncio.get_running_loop()
+        self._app = app = _App(
+            settings.group,
+            broker=[f"kafka://{broker}" for broker in settings.brokers],
+            loop=loop,
+            datadir=tempfile.gettempdir(),
+            web_enabled=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            broker_commit_interval=0.5,
+            TableManager=_NoTables,
+        )
+        app.settings, app.topic_id = settings, topic_id
+        app.room = asyncio.Semaphore(_BATCHES_IN_FLIGHT)
+        app.fail = lambda error: loop.call_soon_threadsafe(self._fail, error)
+
+    @property
+    def _consumer(self) -> _BatchConsumer:
+        consumer: Any = self._app.consumer
+        return consumer  # type: ignore[no-any-return]
+
+    @property
+    def partitions(self) -> frozenset[int] | None:
+        """None unless this is a member of the group. A spare replica is one, with no partitions."""
+        member = self._consumer._thread
+        return member.partitions if member.ledger else None
+
+    @property
+    def idle(self) -> bool:
+        """Polling, with nothing in flight."""
+        return not self._tasks and time.monotonic() - self._app.last_poll < 5
+
+    def note_topic_id(self, topic_id: str) -> None:
+        self._app.topic_id = topic_id
+
+    def _fail(self, error: BaseException) -> None:
+        if not self._failure.done():
+            self._failure.set_result(error)
+
+    async def run(self, process: Callable[[Batch], Awaitable[None]]) -> None:
+        """Never returns: raises the first failure, whether Faust's, the consumer's or `process`'s."""
+        app = self._app
+
+        async def finish(batch: Batch) -> None:
+            try:
+                await process(batch)
+            except Exception as error:
+                self._fail(error)
+            else:
+                batch.finished = True
+                app.room.release()
+
+        async def moderate(batches: StreamT[Batch]) -> None:
+            async for batch in batches:
+                task = asyncio.create_task(finish(batch))
+                self._tasks.add(task)
+                task.add_done_callback(self._tasks.discard)
+
+        comments = app.topic(app.settings.comments_topic, key_serializer="raw", value_serializer="raw")
+        app.agent(comments, name="moderate")(moderate)
+        await app.start()
+        while not self._failure.done():
+            await asyncio.wait([self._failure], timeout=1)
+            if app.crash_reason:
+                self._fail(app.crash_reason)
+        error = self._failure.result()
+        if isinstance(error, errors.KafkaError):
+            raise XbertdError(f"Kafka refused the worker: {error}")
+        raise error
+
+    async def publish(self, messages: Iterable[Outgoing]) -> None:
+        """Returns when the broker has acknowledged every message."""
+        send = self._app.producer.send
+        receipts: list[Any] = []
+        try:
+            for topic, key, value in messages:
+                receipts.append(await send(topic, key, value, None, None, None))
+            for receipt in receipts:
+                await receipt
+        except (ProducerSendError, errors.KafkaError) as error:
+            cause = error.__cause__ if isinstance(error, ProducerSendError) else error
+            for receipt in receipts:
+                receipt.cancel()
+            if getattr(cause, "retriable", False) or isinstance(cause, errors.KafkaTimeoutError):
+                raise OutageError(f"Kafka took no verdicts: {type(cause).__name__}") from None
+            raise XbertdError(f"Kafka rejected a message: {type(cause).__name__}") from None
+
+    async def close(self, patience: float) -> None:
+        """Drain for up to `patience` seconds, commit, and leave the group so that it need not time out."""
+        self._app.closing = True
+        member = self._consumer._thread
+        if member._consumer is not None:
+            with suppress(TimeoutError, errors.KafkaError):
+                async with asyncio.timeout(patience + _COMMIT_SECONDS):
+                    await self._consumer.on_thread(member.hand_over(patience))
+                    await self._consumer.on_thread(member._kafka.stop())

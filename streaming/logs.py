@@ -1,0 +1,83 @@
+"""JSON logs on standard error, with no comment text and no secret."""
+
+import logging
+import sys
+import time
+import traceback
+from collections.abc import MutableMapping
+from typing import Any
+
+import structlog
+
+from schemas.errors import XbertdError
+
+_REPEAT_AFTER = 30
+
+
+def _exception_without_data(
+    _logger: Any, _level: str, event: MutableMapping[str, Any]
+) -> MutableMapping[str, Any]:
+    """Another library's exception may quote a comment, so only its type and stack are kept."""
+    info = event.pop("exc_info", None)
+    error = info[1] if isinstance(info, tuple) else info
+    if isinstance(error, XbertdError):
+        event["error"] = str(error)
+    elif isinstance(error, BaseException):
+        event["error"] = type(error).__name__
+        frames = traceback.extract_tb(error.__traceback__)
+        event["stack"] = [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames]
+    return event
+
+
+class _NoRepeats(logging.Filter):
+    """In an outage the Kafka clients write the same line many times a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._written_at: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name == "xbertd":
+            return True
+        source, now = (record.pathname, record.lineno), time.monotonic()
+        if source in self._written_at and now - self._written_at[source] < _REPEAT_AFTER:
+            return False
+        self._written_at[source] = now
+        return True
+
+
+def configure_logs(level: str) -> None:
+    stamps: list[Any] = [
+        structlog.stdlib.add_log_level,
+        structlog.stdlib.add_logger_name,
+        structlog.processors.TimeStamper("iso", utc=True),
+        _exception_without_data,
+    ]
+    structlog.configure(
+        processors=[
+            structlog.stdlib.filter_by_level,
+            *stamps,
+            structlog.stdlib.ProcessorFormatter.wrap_for_formatter,
+        ],
+        logger_factory=lambda *_: logging.getLogger("xbertd"),
+        wrapper_class=structlog.stdlib.BoundLogger,
+    )
+    handler = logging.StreamHandler(sys.stderr)
+    handler.addFilter(_NoRepeats())
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=stamps,
+            processors=[
+                structlog.stdlib.ProcessorFormatter.remove_processors_meta,
+                structlog.processors.JSONRenderer(),
+            ],
+        )
+    )
+    # Below this level, the Kafka clients log whole records and their own settings.
+    logging.basicConfig(
+        handlers=[handler],
+        level=max(logging.WARNING, logging.getLevelNamesMapping()[level.upper()]),
+        force=True,
+    )
+    logging.getLogger("xbertd").setLevel(level.upper())
+    logging.captureWarnings(True)

@@ -1,0 +1,39 @@
+"""The worker's Prometheus metrics."""
+
+from typing import get_args
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+from schemas.dead_letter import Reason
+from schemas.verdict import LABELS
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600, 3600)
+
+COMMENTS = Counter("xbertd_comments_total", "Verdicts stored and published, with redeliveries.", ["label"])
+DEAD_LETTERS = Counter("xbertd_dead_letters_total", "Records that got no verdict.", ["reason"])
+STAGE_SECONDS = Histogram(
+    "xbertd_stage_duration_seconds", "Time that a batch spends in each stage.", ["stage"], buckets=_SECONDS
+)
+LATENCY_SECONDS = Histogram(
+    "xbertd_end_to_end_latency_seconds",
+    "From a record's timestamp to the broker's acknowledgement of its verdict or dead letter.",
+    buckets=_SECONDS,
+)
+BATCH_RECORDS = Histogram(
+    "xbertd_batch_size_records", "Records in a batch.", buckets=[2**power for power in range(14)]
+)
+LAG = Gauge("xbertd_consumer_lag_records", "Uncommitted records in this worker's partitions.", ["partition"])
+MODEL = Gauge("xbertd_model_info", "The model that is serving.", ["version", "engine"])
+RELOADS = Counter("xbertd_model_reloads_total", "Checkpoints that were swapped in or refused.", ["result"])
+READY = Gauge("xbertd_ready", "1 if the worker can give verdicts now.")
+
+# A series that first appears at 1 shows no increase, and its alert would not fire.
+for _counter, _values in (
+    (COMMENTS, LABELS),
+    (DEAD_LETTERS, get_args(Reason)),
+    (RELOADS, ("loaded", "refused")),
+):
+    for _value in _values:
+        _counter.labels(_value)

@@ -1,0 +1,72 @@
+"""Put records on the comments topic."""
+
+from collections import deque
+from typing import Any, Self
+
+from kafka import KafkaProducer, errors
+
+from schemas.comment import Comment
+from schemas.errors import InputError
+from schemas.settings import KafkaSettings
+from streaming.kafka_admin import KafkaAdmin, explained_kafka_errors
+from streaming.kafka_options import kafka_python_options
+
+_MAX_UNACKNOWLEDGED = 10_000
+_MAX_RECORD_BYTES = 100 * 2**20
+
+
+class Sender:
+    """Leaving the `with` block waits for the broker to acknowledge every record."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self._settings = settings
+        self._receipts: deque[tuple[str, Any]] = deque()
+        self.acknowledged = 0
+        with KafkaAdmin(settings) as admin:
+            admin.check_topics()
+        with explained_kafka_errors(settings):
+            self._producer = KafkaProducer(
+                **kafka_python_options(settings),
+                allow_auto_create_topics=False,
+                # The broker's limit is on the compressed size, and only the broker knows that limit.
+                compression_type="gzip",
+                max_request_size=_MAX_RECORD_BYTES,
+                batch_size=65_536,
+                linger_ms=20,
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        try:
+            self.flush()
+        finally:
+            self._producer.close(timeout=5)
+
+    def send_comment(self, comment: Comment) -> int:
+        """Returns the size of its record."""
+        value = comment.model_dump_json(exclude_none=True).encode()
+        self.send(f"comment {comment.id}", comment.id.encode(), value)
+        return len(value)
+
+    def send(self, name: str, key: bytes | None, value: bytes | None) -> None:
+        """`name` is what an error calls the record."""
+        with explained_kafka_errors(self._settings):
+            receipt = self._producer.send(self._settings.comments_topic, value, key)
+        self._receipts.append((name, receipt))
+        if len(self._receipts) > _MAX_UNACKNOWLEDGED:
+            self._await_oldest()
+
+    def flush(self) -> None:
+        while self._receipts:
+            self._await_oldest()
+
+    def _await_oldest(self) -> None:
+        name, receipt = self._receipts.popleft()
+        with explained_kafka_errors(self._settings):
+            try:
+                receipt.get()
+            except errors.MessageSizeTooLargeError:
+                raise InputError(f"Kafka refused {name}: it is larger than the topic allows") from None
+        self.acknowledged += 1

@@ -1,0 +1,1 @@
+"""Postgres: the only package that imports psycopg2."""

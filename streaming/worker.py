@@ -1,0 +1,143 @@
+"""Start the worker, keep it running, and end it."""
+
+import asyncio
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+import structlog
+import uvloop
+
+from inference.engines import unused_gpu_advice
+from inference.live_model import LiveModel
+from schemas.errors import OutageError, XbertdError
+from schemas.settings import WorkerSettings
+from streaming import metrics
+from streaming.endpoints import serve_endpoints
+from streaming.faust_driver import CommentStream
+from streaming.health import Health, Part
+from streaming.kafka_admin import KafkaAdmin, MissingTopicsError
+from streaming.logs import configure_logs
+from streaming.monitor import Monitor
+from streaming.pipeline import Pipeline
+from streaming.store.database import Database
+from streaming.store.migrate import migrate
+
+log = structlog.get_logger()
+T = TypeVar("T")
+
+# With the final commit, inside the 10 seconds that `docker stop` allows.
+_DRAIN_SECONDS = 6
+_REGISTRY_POLL_SECONDS = 0.5
+
+
+class Worker:
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._settings = settings
+        self._health = Health(settings.stall_timeout)
+        self._stream: CommentStream | None = None
+        self._model: LiveModel | None = None
+
+    async def run(self) -> NoReturn:
+        """Exits the process: with 0 after a signal to stop, with 1 after a failure."""
+        loop = asyncio.get_running_loop()
+        stop = asyncio.Event()
+        under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        for number in (signal.SIGTERM, signal.SIGINT, *([] if under_nohup else [signal.SIGHUP])):
+            loop.add_signal_handler(number, stop.set)
+        threading.Thread(target=self._exit_if_stalled, name="watchdog", daemon=True).start()
+
+        serving = asyncio.create_task(self._serve())
+        waits: list[asyncio.Task[Any]] = [serving, asyncio.create_task(stop.wait())]
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        failed = serving.done()
+        if failed:
+            log.error("worker_failed", exc_info=serving.exception())
+        self._health.report("shutdown", "stopping")
+        if self._stream:
+            await self._stream.close(0 if failed else _DRAIN_SECONDS)
+        log.info("worker_stopped")
+        self._exit(int(failed))
+
+    def _exit(self, status: int) -> NoReturn:
+        if self._model:
+            self._model.close()
+        # An ordinary exit would wait for threads that may be blocked on a server that is down.
+        os._exit(status)
+
+    def _exit_if_stalled(self) -> None:
+        while not self._health.stalled:
+            time.sleep(0.5)
+        log.error("worker_stalled", seconds=self._settings.stall_timeout, problems=self._health.problems)
+        self._exit(1)
+
+    async def _serve(self) -> None:
+        settings, health = self._settings, self._health
+        database, admin = Database(settings), KafkaAdmin(settings)
+        metrics.READY.set_function(lambda: not health.problems)
+        port = serve_endpoints(settings, health)
+        log.info(
+            "worker_starting", group=settings.group, metrics_host=settings.metrics_host, metrics_port=port
+        )
+        model, topic, migrated = await asyncio.gather(
+            asyncio.to_thread(self._load_model),
+            self._at_start("kafka", admin.check_topics),
+            self._at_start("database", lambda: migrate(database)),
+        )
+        if migrated:
+            log.info("database_migrated", migrations=migrated)
+        health.report("model", None)
+        self._stream = stream = CommentStream(settings, topic.id)
+        await asyncio.gather(
+            stream.run(Pipeline(settings, model, database, stream.publish, health).process),
+            Monitor(stream, admin, Database(settings), health).run(),
+            _follow_registry(model),
+        )
+
+    async def _at_start(self, part: Part, attempt: Callable[[], T]) -> T:
+        """What has never answered may be a wrong setting, so here the wait has an end."""
+        deadline = time.monotonic() + self._settings.startup_timeout
+        while True:
+            try:
+                result = await asyncio.to_thread(attempt)
+            except (OutageError, MissingTopicsError) as error:
+                if time.monotonic() > deadline:
+                    raise
+                self._health.report(part, str(error))
+                self._health.note_progress()
+                await asyncio.sleep(1)
+            else:
+                self._health.report(part, None)
+                return result
+
+    def _load_model(self) -> LiveModel:
+        if advice := unused_gpu_advice(self._settings.device):
+            log.warning("gpu_unused", advice=advice)
+        self._model = LiveModel(self._settings, self._on_model_loaded, _on_model_refused)
+        return self._model
+
+    def _on_model_loaded(self, version: str, engine: str) -> None:
+        metrics.MODEL.clear()
+        metrics.MODEL.labels(version, engine).set(1)
+        if self._model:
+            metrics.RELOADS.labels("loaded").inc()
+        log.info("model_loaded", version=version, engine=engine)
+
+
+def _on_model_refused(error: XbertdError) -> None:
+    metrics.RELOADS.labels("refused").inc()
+    log.error("model_refused", exc_info=error)
+
+
+async def _follow_registry(model: LiveModel) -> None:
+    while True:
+        await asyncio.sleep(_REGISTRY_POLL_SECONDS)
+        await asyncio.to_thread(model.follow_registry)
+
+
+def run_worker(settings: WorkerSettings) -> None:
+    configure_logs(settings.log_level)
+    uvloop.run(Worker(settings).run())
