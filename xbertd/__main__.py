@@ -1,0 +1,3 @@
+from xbertd.cli import main
+
+main()

@@ -1,0 +1,96 @@
+"""`models`: the registry that workers follow."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from schemas.errors import CheckpointError, SettingsError
+from schemas.settings import RegistrySettings, named
+from xbertd.display import show_table
+from xbertd.options import with_settings
+
+if TYPE_CHECKING:
+    from inference.registry import Registry
+
+app = typer.Typer(help="The registry of model versions that workers follow.", no_args_is_help=True)
+
+
+def open_registry(settings: RegistrySettings, *, create: bool = False) -> "Registry":
+    from inference.registry import Registry
+
+    if settings.registry is None:
+        raise SettingsError(f"{named('registry')}: must be set")
+    return Registry(settings.registry, create=create)
+
+
+def publish(registry: "Registry", folder: Path, *, promote: bool) -> None:
+    version = registry.add(folder)
+    print(f"Added {version}")
+    if promote:
+        registry.promote(version)
+        print(f"Promoted {version}")
+
+
+@app.command("list")
+@with_settings
+def list_versions(settings: RegistrySettings) -> None:
+    """List the versions, oldest first."""
+    registry = open_registry(settings)
+    current = registry.current()
+    rows = []
+    for version in registry.versions():
+        try:
+            manifest = registry.open(version).manifest
+        except CheckpointError:
+            details = ["unreadable", ""]
+        else:
+            shape, score = manifest.architecture, manifest.provenance.dev_metrics.get("macro_f1_int8")
+            details = [f"{shape.layers} × {shape.hidden_size}", "" if score is None else f"{100 * score:.1f}"]
+        rows.append([version, "promoted" if version == current else "", *details])
+    show_table(f"Workers serve {current or 'the starter'}", ["version", "", "size", "dev macro-F1"], rows)
+
+
+@app.command()
+@with_settings
+def show(
+    settings: RegistrySettings,
+    version: Annotated[str | None, typer.Argument(help="Unset means the one that workers serve.")] = None,
+) -> None:
+    """Print a version's manifest."""
+    from inference.checkpoint import open_checkpoint
+    from inference.registry import find_checkpoint
+
+    print(open_checkpoint(find_checkpoint(version, settings.registry)).manifest.model_dump_json(indent=2))
+
+
+@app.command()
+@with_settings
+def add(
+    settings: RegistrySettings,
+    source: Annotated[str, typer.Argument(help="A checkpoint folder, its Hugging Face name, or starter.")],
+    promote: Annotated[bool, typer.Option("--promote", help="Promote it too.")] = False,
+) -> None:
+    """Check a checkpoint and copy it into the registry."""
+    from inference.registry import download_checkpoint, find_checkpoint
+
+    registry = open_registry(settings, create=True)
+    is_local = source == "starter" or Path(source).is_dir()
+    publish(
+        registry, find_checkpoint(source, None) if is_local else download_checkpoint(source), promote=promote
+    )
+
+
+@app.command()
+@with_settings
+def promote(settings: RegistrySettings, version: str) -> None:
+    """Check a version and have every worker swap to it."""
+    open_registry(settings).promote(version)
+    print(f"Promoted {version}")
+
+
+@app.command()
+@with_settings
+def rollback(settings: RegistrySettings) -> None:
+    """Undo the last promotion."""
+    print(f"Rolled back to {open_registry(settings).rollback() or 'the starter'}")

@@ -1,0 +1,71 @@
+"""`worker`, and the commands that prepare and repair what it works on."""
+
+from typing import Annotated
+
+import typer
+
+from schemas.dead_letter import Reason
+from schemas.settings import DatabaseSettings, KafkaSettings, ServiceSettings, WorkerSettings
+from xbertd.options import with_settings
+
+topics = typer.Typer(help="The four Kafka topics.", no_args_is_help=True)
+
+
+@with_settings
+def worker(settings: WorkerSettings) -> None:
+    """Moderate the comments topic until stopped."""
+    from streaming.worker import run_worker
+
+    run_worker(settings)
+
+
+@topics.command()
+@with_settings
+def create(
+    settings: KafkaSettings,
+    partitions: Annotated[int, typer.Option(min=1, help="Also the most replicas that can be busy.")] = 12,
+    replication: Annotated[
+        int | None, typer.Option(min=1, help="Unset means 3, or every broker if there are fewer.")
+    ] = None,
+) -> None:
+    """Create the topics that are missing. Existing ones are left as they are."""
+    from streaming.kafka_admin import KafkaAdmin
+
+    with KafkaAdmin(settings) as admin:
+        for name, factor in admin.create_topics(partitions, replication).items():
+            print(
+                f"{name}: {f'created, {partitions} partitions, replication {factor}' if factor else 'exists'}"
+            )
+
+
+@with_settings
+def migrate(settings: DatabaseSettings) -> None:
+    """Bring the tables up to date. A worker does this too when it starts."""
+    from streaming.store.database import Database
+    from streaming.store.migrate import migrate as apply_missing
+
+    with Database(settings) as database:
+        applied = apply_missing(database)
+    print(f"Applied {', '.join(applied)}" if applied else "The database is up to date")
+
+
+@with_settings
+def replay(
+    settings: ServiceSettings,
+    reason: Annotated[Reason | None, typer.Option(help="Only those with this reason.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count them, and send nothing.")] = False,
+) -> None:
+    """Send the dead letters that have not been replayed through the comments topic again."""
+    from streaming import dead_letters
+    from streaming.sender import Sender
+    from streaming.store.database import Database
+    from streaming.store.dead_letters import count_waiting
+
+    with Database(settings) as database:
+        if dry_run:
+            with database.transaction() as cursor:
+                print(f"Would replay {sum(count_waiting(cursor, reason).values()):,} dead letters")
+            return
+        with Sender(settings) as sender:
+            dead_letters.replay(database, sender, reason)
+    print(f"Replayed {sender.acknowledged:,} dead letters")

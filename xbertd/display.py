@@ -1,0 +1,28 @@
+"""Tables for the terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+console = Console(markup=False, highlight=False, emoji=False)
+notices = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+
+
+def _cell(value: object) -> Text:
+    if isinstance(value, int):
+        return Text(f"{value:,}", justify="right")
+    # A comment must not be able to move the cursor or recolour the terminal.
+    return Text("".join(character if character.isprintable() else " " for character in str(value)))
+
+
+def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    console.print(title, style="bold", soft_wrap=True)
+    console.print(table)
