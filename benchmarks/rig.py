@@ -1,0 +1,112 @@
+"""What the benchmarks share: real comments, and a throwaway Apache Kafka and Postgres."""
+
+import json
+import platform
+import random
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import count
+from pathlib import Path
+
+import confluent_kafka
+
+from inference.engines import usable_cores
+from inference.tables import Table
+from schemas.settings import variable
+from streaming.kafka_admin import KafkaAdmin
+from xbertd.display import notices
+from xbertd.local.stack import PARTITIONS, Stack
+from xbertd.local.worker import LocalWorker
+
+
+def distinct_texts(files: Iterable[Path]) -> list[str]:
+    texts = sorted({str(row.values["text"]) for file in files for row in Table(file).rows({})})
+    random.Random(0).shuffle(texts)
+    return texts
+
+
+def hardware() -> str:
+    info = Path("/proc/cpuinfo")
+    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return f"{name[1] if name else platform.processor()}, {usable_cores()} cores"
+
+
+def wait_for(condition: Callable[[], object], seconds: float, every: float = 0.1) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still waiting after {seconds} s")
+        time.sleep(every)
+
+
+class Rig:
+    def __init__(self, stack: Stack) -> None:
+        self.stack = stack
+        self.settings = stack.settings()
+        self.sent = 0
+        self._workers: list[LocalWorker] = []
+        self._log_numbers = count()
+        self._admin = KafkaAdmin(self.settings)
+        self._producer = confluent_kafka.Producer({"bootstrap.servers": self.settings.kafka_brokers})
+
+    def worker(self, **settings: object) -> LocalWorker:
+        variables = self.stack.variables() | {variable(name): str(value) for name, value in settings.items()}
+        self._workers.append(
+            LocalWorker(self.stack.folder / f"worker-{next(self._log_numbers)}.log", variables)
+        )
+        return self._workers[-1]
+
+    def send(self, texts: Sequence[str], comments: int) -> None:
+        """Ids count up from 0. The texts start again when they run out."""
+        errors = []
+        for number in range(self.sent, self.sent + comments):
+            value = json.dumps({"id": number, "text": texts[number % len(texts)]}, ensure_ascii=False)
+            self._producer.produce(
+                self.settings.comments_topic,
+                value,
+                str(number),
+                on_delivery=lambda error, _: errors.append(error),
+            )
+            if number % 20_000 == 0:
+                self._producer.flush(60)
+        if self._producer.flush(60) or any(errors):
+            raise RuntimeError("Kafka did not take every comment")
+        self.sent += comments
+
+    def committed(self) -> int:
+        return sum(row.committed or 0 for row in self._admin.lag(range(PARTITIONS)))
+
+    def read(self, topic: str) -> Iterator[confluent_kafka.Message]:
+        """All that is on a topic now."""
+        options = {"bootstrap.servers": self.settings.kafka_brokers, "group.id": "unused"}
+        with closing(confluent_kafka.Consumer({**options, "enable.partition.eof": True})) as reader:
+            reader.assign([confluent_kafka.TopicPartition(topic, number, 0) for number in range(PARTITIONS)])
+            ended: set[int | None] = set()
+            while len(ended) < PARTITIONS:
+                message = reader.poll(60)
+                if message is None:
+                    raise TimeoutError(f"{topic} went silent")
+                if (error := message.error()) is None:
+                    yield message
+                elif error.code() == confluent_kafka.KafkaError._PARTITION_EOF:
+                    ended.add(message.partition())
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.stop()
+        self._admin.close()
+
+
+@contextmanager
+def running_rig() -> Iterator[Rig]:
+    with tempfile.TemporaryDirectory(prefix="xbertd-benchmark-") as folder:
+        stack = Stack(Path(folder))
+        stack.up("apache", notices.print)
+        try:
+            with closing(Rig(stack)) as rig:
+                yield rig
+        finally:
+            stack.down(discard=True)
