@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+COMMENTS = $(wildcard $(DATA)/vihsd/*.csv)
+
+.PHONY: demo test lint starter bench chaos steady need-data
+
+demo: .venv/has-local
+	$(BIN)/xbertd demo $(if $(FILE),"$(FILE)") $(ARGS)
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+starter: need-data .venv/has-train
+	rm -rf build/starter
+	$(BIN)/xbertd train --recipe training/recipes/starter.toml --data-dir "$(DATA)" \
+		--work-dir build/teachers --output build/starter
+	cp build/starter/* inference/starter/
+
+bench: need-data .venv/has-dev
+	$(BIN)/python -m benchmarks.throughput $(COMMENTS) $(ARGS)
+
+chaos steady: need-data .venv/has-local
+	$(BIN)/python -m benchmarks.$@ $(COMMENTS) $(ARGS)
+
+need-data:
+	$(if $(COMMENTS),,$(error Set DATA to the folder of data sets: see inference/starter/README.md))
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "xbertd needs Python 3.11 or newer")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@

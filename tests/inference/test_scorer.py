@@ -1,0 +1,162 @@
+import random
+import string
+import subprocess
+import sys
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+from inference.batching import batches_by_length
+from inference.checkpoint import STARTER, TOKENIZER, open_checkpoint
+from inference.encoding import TextEncoder
+from inference.normaliser import VIETNAMESE_LETTERS
+from inference.policy import choose_label, judge
+from inference.scorer import Scorer, load_scorer
+from inference.tables import Table
+from inference.torch_engine import TorchEngine, cuda_is_available
+from schemas.comment import MAX_TEXT_LENGTH, Comment
+from schemas.errors import ModelError
+from schemas.manifest import Thresholds
+from xbertd.commands.local import SAMPLE
+
+SAMPLE_TEXTS = [row.values["text"] for row in Table(SAMPLE).rows({})]
+WORDS = " ".join(SAMPLE_TEXTS).split()
+TEXTS = [
+    " ".join(random.Random(seed).choices(WORDS, k=seed % 40 + 200 * (seed % 50 == 1))) for seed in range(150)
+]
+POLITE = "Hôm nay trời đẹp, cả nhà mình đi chơi rất vui. "
+
+
+@pytest.fixture(scope="module")
+def scorer():
+    return load_scorer(STARTER, "cpu")
+
+
+def torch_scorer(device):
+    checkpoint = open_checkpoint(STARTER)
+    return Scorer(checkpoint, TorchEngine(checkpoint, device, 2))
+
+
+def test_int8_scores_do_not_depend_on_the_batch(scorer):
+    alone = np.concatenate([scorer.score([text]) for text in TEXTS])
+    assert np.array_equal(scorer.score(TEXTS), alone)
+
+
+@pytest.mark.parametrize(
+    ("device", "tolerance"), [("cpu", 0.001), pytest.param("cuda", 0.01, marks=pytest.mark.gpu)]
+)
+def test_the_torch_engine_agrees_with_itself_and_with_int8(scorer, device, tolerance):
+    if device == "cuda" and not cuda_is_available():
+        pytest.skip("no CUDA device")
+    ours = torch_scorer(device)
+    together = ours.score(TEXTS)
+    assert np.abs(together - np.concatenate([ours.score([text]) for text in TEXTS])).max() < tolerance
+    assert np.abs(together - scorer.score(TEXTS)).mean() < 0.01
+
+
+@pytest.mark.parametrize("position", [0, 17, 40])
+def test_abuse_anywhere_in_a_long_text_decides(scorer, position):
+    abuse = "Đm lũ chó ngu, bọn mày cút hết đi, đồ súc vật khốn nạn. " * 3
+    texts = [POLITE * 40, POLITE * position + abuse + POLITE * (40 - position)]
+    assert [each.flagged for each in judge(scorer, [Comment(id=1, text=text) for text in texts])] == [
+        False,
+        True,
+    ]
+
+
+def test_the_longest_text_is_scored_and_a_longer_one_is_flagged_unscored(scorer):
+    texts = [(POLITE * 2000)[:length] for length in (MAX_TEXT_LENGTH + 1, MAX_TEXT_LENGTH)]
+    over, within = judge(scorer, [Comment(id=1, text=text) for text in texts])
+    assert (over.flagged, over.reasons, over.scores, len(over.text)) == (
+        True,
+        ["too_long"],
+        {},
+        MAX_TEXT_LENGTH,
+    )
+    assert (within.flagged, sum(within.scores.values())) == (False, pytest.approx(1, abs=1e-5))
+
+
+@pytest.mark.parametrize("words", [0, 1, 125, 126, 127, 220, 1000])
+def test_windows_overlap_and_leave_out_no_token(words):
+    tokenizer = Tokenizer(models.WordLevel({str(number): number for number in range(1000)}))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    manifest = open_checkpoint(STARTER).manifest
+    encoder = TextEncoder(tokenizer, manifest.normaliser, manifest.architecture)
+    [windows] = encoder.encode([" ".join(map(str, range(words)))])
+    assert all(len(window) == min(words + 2, 128) for window in windows)
+    assert {token for window in windows for token in window[1:-1]} == set(range(words))
+    assert all(len({*first[1:-1]} & {*second[1:-1]}) >= 31 for first, second in pairwise(windows))
+
+
+@given(st.lists(st.integers(2, 40)), st.integers(1, 100), st.booleans())
+def test_batches_hold_each_window_once_within_the_budget(lengths, budget, padded):
+    batches = list(batches_by_length([[0] * length for length in lengths], budget, padded=padded))
+    assert sorted(index for batch in batches for index in batch) == list(range(len(lengths)))
+    for batch in batches:
+        assert len(batch) == 1 or len(batch) * max(lengths[index] for index in batch) <= budget
+        assert padded or len({lengths[index] for index in batch}) == 1
+
+
+OUT_OF_MEMORY = """
+import resource, numpy, psutil
+from inference.checkpoint import STARTER
+from inference.scorer import load_scorer
+
+scorer = load_scorer(STARTER, "cpu", 1)
+texts = [f"{number % 10} " + "xin chào " * 60 for number in range(300)]
+expected = scorer.score(texts[:10])
+scorer.engine.token_budget = 10**9
+sizes, logits = [], scorer.engine.logits
+scorer.engine.logits = lambda windows: sizes.append(len(windows)) or logits(windows)
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 200 * 2**20, -1))
+assert numpy.array_equal(scorer.score(texts), numpy.tile(expected, (30, 1)))
+assert sizes[:2] == [300, 150], sizes
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on address space")
+def test_a_batch_that_runs_out_of_memory_is_split():
+    result = subprocess.run([sys.executable, "-c", OUT_OF_MEMORY], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_gpus_out_of_memory_error_splits_too_down_to_one_window(scorer):
+    ours = torch_scorer("cpu")
+    room = [3]
+
+    def allocate(_module, inputs):
+        if len(inputs[0]) > room[0]:
+            raise torch.OutOfMemoryError
+
+    expected = ours.score(SAMPLE_TEXTS)
+    ours.engine._model.register_forward_pre_hook(allocate)
+    assert np.allclose(ours.score(SAMPLE_TEXTS), expected, atol=1e-4)
+    room[0] = 0
+    with pytest.raises(ModelError, match="out of memory"):
+        ours.score(SAMPLE_TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("scores", "label"),
+    [
+        ((0.7, 0.2, 0.1), "OFFENSIVE"),
+        ((0.7, 0.1, 0.2), "CLEAN"),
+        ((0.3, 0.3, 0.4), "HATE"),
+        ((0.8, 0.2, 0), "CLEAN"),
+    ],
+)
+def test_thresholds_are_by_label_on_not_clean(scores, label):
+    assert choose_label(scores, Thresholds(OFFENSIVE=0.25, HATE=0.6)) == label
+
+
+def test_the_starter_is_small_and_spells_any_vietnamese_or_english_word():
+    assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 25_000_000
+    tokenizer = Tokenizer.from_file(str(STARTER / TOKENIZER))
+    letters = string.ascii_lowercase + string.digits + string.punctuation + VIETNAMESE_LETTERS
+    tokens = tokenizer.encode(" ".join(first + second for first in letters for second in letters)).ids
+    assert tokenizer.token_to_id("<unk>") not in tokens

@@ -1,0 +1,82 @@
+"""Tiny real encoders, data that they can learn, and damaged checkpoints. The texts are model-written."""
+
+import csv
+import hashlib
+import json
+import random
+import shutil
+import string
+
+import safetensors.numpy
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+ORDINARY = ["hôm", "nay", "trời", "đẹp", "bạn", "xem", "phim", "hay", "cơm", "ngon", "nhà", "mình", "vui"]
+MARKERS = {"CLEAN": [], "OFFENSIVE": ["xàm", "nhảm"], "HATE": ["cút", "ghét"]}
+POISON = "độc"
+
+
+def write_labelled(path, rows, seed):
+    chance = random.Random(seed)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["text", "label"])
+        for row in range(rows):
+            label = list(MARKERS)[row % 3]
+            words = chance.choices(ORDINARY, k=chance.randint(3, 22))
+            if MARKERS[label]:
+                words.insert(chance.randint(0, len(words)), chance.choice(MARKERS[label]))
+            writer.writerow([" ".join(words), label])
+    return path
+
+
+def make_encoder(folder, model_type, **overrides):
+    import torch
+    import transformers
+
+    words = [*ORDINARY, *MARKERS["OFFENSIVE"], *MARKERS["HATE"], POISON]
+    letters = [*string.ascii_lowercase, *(f"##{letter}" for letter in string.ascii_lowercase)]
+    pieces = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", *words, *letters]
+    tokenizer = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(pieces)}, unk_token="[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 0))
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, cls_token="[CLS]", sep_token="[SEP]", pad_token="[PAD]", unk_token="[UNK]"
+    ).save_pretrained(folder)
+    shape = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    config = transformers.AutoConfig.for_model(
+        model_type, vocab_size=len(pieces), max_position_embeddings=32, pad_token_id=1, **shape | overrides
+    )
+    torch.manual_seed(0)
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+    return folder
+
+
+def altered(source, folder, *, change_weights=None, **fields):
+    """A copy whose version is its folder's name, with hashes that match."""
+    shutil.copytree(source, folder)
+    manifest = json.loads((folder / "manifest.json").read_text()) | {"version": folder.name, **fields}
+    if change_weights:
+        path = folder / "weights.safetensors"
+        weights = safetensors.numpy.load_file(path)
+        change_weights(weights)
+        safetensors.numpy.save_file(weights, path)
+        manifest["sha256"][path.name] = hashlib.sha256(path.read_bytes()).hexdigest()
+    (folder / "manifest.json").write_text(json.dumps(manifest))
+    return folder
+
+
+def always_hate(weights):
+    weights["head.3.bias"][2] += 1000
+
+
+def always_nan(weights):
+    weights["head.3.bias"][:] = float("nan")
+
+
+def nan_on_poison(source):
+    token = Tokenizer.from_file(str(source / "tokenizer.json")).token_to_id(POISON)
+
+    def change(weights):
+        weights["encoder.tokens.scale"][token] = float("nan")
+
+    return change
