@@ -67,7 +67,7 @@ def new_folder(target: Path) -> Iterator[Path]:
     try:
         staging.mkdir(parents=True)
         yield staging
-        for path in staging.iterdir():
+        for path in filter(Path.is_file, staging.rglob("*")):
             with path.open("rb") as file:
                 os.fsync(file.fileno())
         staging.rename(target)

@@ -28,9 +28,25 @@ class TextEncoder:
         encodings = self._tokenizer.encode_batch_fast(normalised, add_special_tokens=False)
         return [self._windows(encoding.ids) for encoding in encodings]
 
+    def encode_with_offsets(self, text: str) -> tuple[list[Window], list[tuple[int, int]]]:
+        """The same windows, and where each token is in the original text. Several times slower."""
+        mapped = self._normaliser.normalise_with_offsets(text)
+        encoding = self._tokenizer.encode(mapped.text, add_special_tokens=False)
+        offsets = []
+        for start, end in encoding.offsets:
+            # Some tokenizers count the space before a word as part of its first token.
+            start += mapped.text.startswith(" ", start, end)
+            offsets.append(mapped.original_span(start, end) if start < end else (0, 0))
+        return self._windows(encoding.ids), offsets
+
+    def window_starts(self, tokens: int) -> list[int]:
+        size = self._architecture.window - 2
+        last = max(tokens - size, 0)
+        return [*range(0, last, size * 3 // 4), last]
+
     def _windows(self, tokens: list[int]) -> list[Window]:
         opening, closing = self._architecture.opening_token, self._architecture.closing_token
         size = self._architecture.window - 2
-        last = max(len(tokens) - size, 0)
-        starts = [*range(0, last, size * 3 // 4), last]
-        return [[opening, *tokens[start : start + size], closing] for start in starts]
+        return [
+            [opening, *tokens[start : start + size], closing] for start in self.window_starts(len(tokens))
+        ]

@@ -29,7 +29,7 @@ class Engine(Protocol):
     """How many batches may run at once."""
 
     def logits(self, windows: Sequence[Window]) -> NDArray[np.float32]:
-        """One row a window. Raises MemoryError if the batch is too large."""
+        """A row of XBert's logits for each window. Raises MemoryError if the batch is too large."""
 
 
 def usable_cores() -> int:

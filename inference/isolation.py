@@ -19,7 +19,7 @@ def judge_or_isolate(model: Model, comments: Sequence[Comment]) -> list[Verdict 
     except ModelError:
         pass
     try:
-        model.score(PROBES)
+        model.assess(PROBES)
     except ModelError as error:
         raise ModelError(f"The model {model.manifest.version} fails on everything: {error}") from None
     if len(comments) > 1:

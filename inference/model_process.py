@@ -14,7 +14,8 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
-from inference.scorer import Scores, load_scorer
+from inference.policy import Assessment
+from inference.scorer import load_scorer
 from schemas.errors import CheckpointError, ModelError, XbertdError
 from schemas.manifest import Manifest
 from schemas.settings import Device
@@ -48,11 +49,11 @@ class ModelProcess:
                 raise CheckpointError(f"{self._arguments[0]} can't load: {error}") from None
             raise
 
-    def score(self, texts: Sequence[str]) -> Scores:
+    def assess(self, texts: Sequence[str]) -> list[Assessment]:
         if self._connection.closed:
             self._start()
-        scores: Scores = self._call(texts, None)
-        return scores
+        assessments: list[Assessment] = self._call(texts, None)
+        return assessments
 
     def _call(self, request: Any, timeout: float | None) -> Any:
         try:
@@ -83,7 +84,7 @@ def _serve(parent: Connection) -> None:
     while True:
         texts = parent.recv()
         try:
-            parent.send(scorer.score(texts))
+            parent.send(scorer.assess(texts))
         except Exception as error:
             # Another library's message might quote the text.
             parent.send(error if isinstance(error, ModelError) else ModelError(type(error).__name__))

@@ -2,18 +2,24 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from inference.scorer import Scores
 from schemas.comment import MAX_TEXT_LENGTH, Comment
 from schemas.manifest import Manifest, Thresholds
-from schemas.verdict import LABELS, Label, Verdict
+from schemas.verdict import LABELS, Label, Span, Trait, Verdict
+
+
+class Assessment(NamedTuple):
+    label: Label
+    scores: list[float]
+    traits: dict[Trait, float]
+    spans: list[tuple[int, int]]
 
 
 class Model(Protocol):
     manifest: Manifest
 
-    def score(self, texts: Sequence[str]) -> Scores: ...
+    def assess(self, texts: Sequence[str]) -> list[Assessment]: ...
 
 
 def choose_label(scores: Sequence[float], thresholds: Thresholds) -> Label:
@@ -33,28 +39,32 @@ def verdict_id(comment: Comment) -> str:
 def judge(model: Model, comments: Sequence[Comment]) -> list[Verdict]:
     """One verdict for each comment, in order."""
     texts = [comment.text for comment in comments if len(comment.text) <= MAX_TEXT_LENGTH]
-    scores = iter(model.score(texts).round(6).tolist())
+    assessments = iter(model.assess(texts))
     return [
-        _verdict(comment, next(scores) if len(comment.text) <= MAX_TEXT_LENGTH else [], model.manifest)
+        _verdict(comment, next(assessments) if len(comment.text) <= MAX_TEXT_LENGTH else None, model.manifest)
         for comment in comments
     ]
 
 
-def _verdict(comment: Comment, scores: list[float], manifest: Manifest) -> Verdict:
-    if scores:
-        label = choose_label(scores, manifest.thresholds)
-        reasons = [] if label == "CLEAN" else [f"score:{label}"]
+def _verdict(comment: Comment, assessment: Assessment | None, manifest: Manifest) -> Verdict:
+    if assessment:
+        reasons = [] if assessment.label == "CLEAN" else [f"score:{assessment.label}"]
     else:
         # Never CLEAN: a consumer that reads only the label must not pass what the model has not read.
-        label, reasons = "OFFENSIVE", ["too_long"]
+        assessment, reasons = Assessment("OFFENSIVE", [], {}, []), ["too_long"]
+    toxic, constructive = assessment.traits.get("toxic"), assessment.traits.get("constructive")
     return Verdict(
         verdict_id=verdict_id(comment),
         comment_id=comment.id,
-        label=label,
-        scores=dict(zip(LABELS, scores, strict=False)),
+        label=assessment.label,
+        scores=dict(zip(LABELS, assessment.scores, strict=False)),
         flagged=bool(reasons),
         reasons=reasons,
-        spans=[],
+        spans=[Span(start=start, end=end) for start, end in assessment.spans],
+        toxic=None if toxic is None else toxic >= manifest.thresholds.toxic,
+        toxic_probability=toxic,
+        constructive=None if constructive is None else constructive >= manifest.thresholds.constructive,
+        constructive_probability=constructive,
         model_version=manifest.version,
         text=comment.text[:MAX_TEXT_LENGTH],
         author_id=comment.author_id,

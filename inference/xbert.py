@@ -1,4 +1,4 @@
-"""XBert: a BERT-style encoder, the XBert layer on every token, and a classification head on their mean.
+"""XBert: a BERT-style encoder, the XBert layer on every token, and heads that share that one pass.
 
 Training fits this module, the torch engine runs it, and the int8 graph is exported from it.
 """
@@ -6,9 +6,12 @@ Training fits this module, the torch engine runs it, and the int8 graph is expor
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from schemas.manifest import Architecture
 from schemas.verdict import LABELS
+
+_LSTM_WIDTH = 64
 
 
 class Attention(nn.Module):
@@ -54,12 +57,24 @@ class Encoder(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.blocks = nn.ModuleList(Block(architecture, dropout) for _ in range(architecture.layers))
 
-    def forward(self, tokens: Tensor, mask: Tensor | None) -> Tensor:
+    def forward(self, tokens: Tensor, mask: Tensor | None, last_layers: int = 1) -> Tensor:
+        """The outputs of the last layers, side by side."""
         embedded = self.embedding_norm(self.tokens(tokens) + self.positions[: tokens.shape[1]])
-        states: Tensor = self.projection(self.dropout(embedded))
+        states: list[Tensor] = [self.projection(self.dropout(embedded))]
         for block in self.blocks:
-            states = block(states, mask)
-        return states
+            states = [*states, block(states[-1], mask)][-last_layers:]
+        return states[0] if last_layers == 1 else torch.cat(states, -1)
+
+
+class BiLstm(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(width, _LSTM_WIDTH, batch_first=True, bidirectional=True)
+
+    def forward(self, states: Tensor, mask: Tensor | None) -> Tensor:
+        lengths = [states.shape[1]] * len(states) if mask is None else mask.sum(1).tolist()
+        packed = pack_padded_sequence(states, lengths, batch_first=True, enforce_sorted=False)
+        return pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0]
 
 
 class XBert(nn.Module):
@@ -68,18 +83,30 @@ class XBert(nn.Module):
         hidden = architecture.hidden_size
         self.architecture = architecture
         self.encoder = Encoder(architecture, dropout)
-        self.xbert_layer = nn.Sequential(nn.Linear(hidden, hidden), nn.LayerNorm(hidden), nn.Dropout(dropout))
-        self.head = nn.Sequential(
-            nn.Linear(hidden, hidden), nn.Tanh(), nn.Dropout(dropout), nn.Linear(hidden, len(LABELS))
+        self.xbert_layer = nn.Sequential(
+            nn.Linear(hidden * architecture.concatenated_layers, hidden),
+            nn.LayerNorm(hidden),
+            nn.Dropout(dropout),
         )
+        self.comment_outputs = len(LABELS) + len(architecture.traits)
+        self.head = nn.Sequential(
+            nn.Linear(hidden, hidden), nn.Tanh(), nn.Dropout(dropout), nn.Linear(hidden, self.comment_outputs)
+        )
+        self.span_context = BiLstm(hidden) if architecture.span_head == "crf" else None
+        span_width = 2 * _LSTM_WIDTH if self.span_context else hidden
+        self.span_head = nn.Linear(span_width, 1) if architecture.span_head else None
 
     def forward(self, tokens: Tensor, mask: Tensor | None = None) -> Tensor:
-        """Logits by label. `mask` marks the real tokens; without one, all are real."""
-        states = self.xbert_layer(self.encoder(tokens, mask))
-        if mask is None:
-            pooled = states.mean(1)
-        else:
-            shares = (mask / mask.sum(1, keepdim=True)).to(states.dtype)
-            pooled = (states * shares[..., None]).sum(1)
-        logits: Tensor = self.head(pooled)
-        return logits
+        """A row of logits for each window: the labels', the traits', and with a span head each token's.
+
+        `mask` marks the real tokens; without one, all are real.
+        """
+        states = self.xbert_layer(self.encoder(tokens, mask, self.architecture.concatenated_layers))
+        real = torch.ones_like(tokens) if mask is None else mask
+        shares = (real / real.sum(1, keepdim=True)).to(states.dtype)
+        # A product, because ONNX Runtime's mean adds in an order that depends on the batch's size.
+        logits: Tensor = self.head((shares[:, None] @ states).squeeze(1))
+        if self.span_head is None:
+            return logits
+        context = self.span_context(states, mask) if self.span_context else states
+        return torch.cat([logits, self.span_head(context).squeeze(-1)], 1)

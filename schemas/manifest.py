@@ -5,12 +5,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
-from schemas.verdict import LABELS, Label
+from schemas.verdict import LABELS, Label, Trait
 
 FORMAT_VERSION = 1
 VERSION_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}$"
 
 Role = Literal["train", "dev", "held_out", "unlabelled"]
+Transitions = tuple[tuple[float, float], tuple[float, float]]
+SpanHead = Literal["token", "crf"]
 Probability = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -23,6 +25,16 @@ class NormaliserSettings(Strict):
     replace_links: bool = True
     place_tones: bool = True
     shorten_repeats: bool = True
+    strip_html: bool = False
+    drop_links: bool = False
+    replace_mentions: bool = False
+    drop_hash_signs: bool = False
+    drop_emoji: bool = False
+    drop_punctuation: bool = False
+    drop_foreign_letters: bool = False
+    abbreviations: dict[str, str] = Field(default_factory=dict)
+    stop_words: tuple[str, ...] = ()
+    compounds: tuple[str, ...] = ()
 
 
 class Architecture(Strict):
@@ -37,13 +49,20 @@ class Architecture(Strict):
     """The most tokens in one pass, counting the two that open and close it."""
     opening_token: int
     closing_token: int
+    concatenated_layers: PositiveInt = 1
+    """How many of the last layers' outputs the XBert layer reads."""
+    traits: tuple[Trait, ...] = ()
+    span_head: SpanHead | None = None
 
 
 class Thresholds(Strict):
-    """For each label, the probability of "not clean" from which a comment that leans to it is flagged."""
+    """For a label: the probability of "not clean" from which a comment that leans to it is flagged."""
 
     OFFENSIVE: Probability = 0.5
     HATE: Probability = 0.5
+    toxic: Probability = 0.5
+    constructive: Probability = 0.5
+    span: Annotated[float, Field(gt=0, lt=1)] = 0.5
 
 
 class DataFile(Strict):
@@ -69,6 +88,8 @@ class Manifest(Strict):
     architecture: Architecture
     temperature: PositiveFloat
     thresholds: Thresholds
+    span_transitions: Transitions = ((0, 0), (0, 0))
+    """The CRF's score for each step between plain (0) and toxic (1) tokens. Zeros judge each token alone."""
     sha256: dict[str, str]
     provenance: Provenance
 

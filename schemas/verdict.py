@@ -9,6 +9,9 @@ from schemas.comment import Moment
 Label = Literal["CLEAN", "OFFENSIVE", "HATE"]
 LABELS: tuple[Label, ...] = get_args(Label)
 
+Trait = Literal["toxic", "constructive"]
+TRAITS: tuple[Trait, ...] = get_args(Trait)
+
 
 class Span(BaseModel):
     """Code points of the original text, end exclusive."""
@@ -26,6 +29,10 @@ class Verdict(BaseModel):
     flagged: bool
     reasons: list[str]
     spans: list[Span]
+    toxic: bool | None = None
+    toxic_probability: float | None = None
+    constructive: bool | None = None
+    constructive_probability: float | None = None
     model_version: str
     text: str
     author_id: str | None

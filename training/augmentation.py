@@ -1,45 +1,45 @@
-"""New texts made from old ones. An edit can change the meaning, so a teacher labels them."""
+"""More rows for the rare labels, made from the training side alone."""
 
 import random
+from collections import Counter
 from collections.abc import Callable, Sequence
 
-_EDITED_SHARE = 0.25
-
-Words = list[str]
-
-
-def _crop(words: Words, _other: Words, chance: random.Random) -> Words:
-    length = chance.randint(min(2, len(words)), min(20, len(words)))
-    start = chance.randint(0, len(words) - length)
-    return words[start : start + length]
+from training.eda import Eda, synonyms_from_embeddings, synonyms_from_groups
+from training.examples import Example, fingerprint
+from training.language_model import LanguageModel
+from training.recipe import Augment
+from training.splits import Splits
+from training.starting_point import StartingPoint
 
 
-def _delete(words: Words, _other: Words, chance: random.Random) -> Words:
-    return [word for word in words if chance.random() > _EDITED_SHARE] or words
-
-
-def _replace(words: Words, other: Words, chance: random.Random) -> Words:
-    return [chance.choice(other) if chance.random() < _EDITED_SHARE else word for word in words]
-
-
-def _splice(words: Words, other: Words, chance: random.Random) -> Words:
-    at = chance.randint(0, len(other))
-    return other[:at] + _crop(words, other, chance) + other[at:]
-
-
-_EDITS: tuple[Callable[[Words, Words, random.Random], Words], ...] = (_crop, _delete, _replace, _splice)
-_LONGEST = 40
-
-
-def edited_texts(
-    texts: Sequence[str], weights: Sequence[float], count: int, chance: random.Random
-) -> list[str]:
-    """`count` texts, each one of `texts`, drawn by weight, after one edit."""
-    usable = [
-        (words[:_LONGEST], weight)
-        for text, weight in zip(texts, weights, strict=True)
-        if (words := text.split())
+def augmented_rows(
+    splits: Splits,
+    start: StartingPoint,
+    spell: Callable[[str], str],
+    language_model: LanguageModel | None,
+    settings: Augment,
+    seed: int,
+) -> list[Example]:
+    """Copies of the rows whose label is not the commonest. A copy keeps the label and nothing else."""
+    chance = random.Random(seed)
+    [(commonest, _)] = Counter(row.label for row in splits.train if row.label is not None).most_common(1)
+    rare = [row._replace(text=spell(row.text)) for row in splits.train if row.label not in (None, commonest)]
+    copies: list[tuple[Example, str]] = []
+    if settings.eda_copies:
+        synonyms = (
+            synonyms_from_groups([",".join(map(spell, line.split(","))) for line in settings.synonyms])
+            if settings.synonyms
+            else synonyms_from_embeddings(
+                start.model.encoder.tokens.weight, start.tokenizer, [spell(row.text) for row in splits.train]
+            )
+        )
+        eda = Eda(synonyms, settings.eda_alpha, chance)
+        copies += [(row, text) for row in rare for text in eda.copies(row.text, settings.eda_copies)]
+    if language_model and settings.language_model_copies:
+        rows: Sequence[Example] = rare * settings.language_model_copies
+        copies += zip(rows, language_model.rewrite([row.text for row in rows], chance), strict=True)
+    return [
+        Example(text, row.label, source=row.source)
+        for row, text in copies
+        if fingerprint(text) != fingerprint(row.text) and splits.allows(text)
     ]
-    sources = [words for words, _ in usable]
-    drawn = chance.choices(sources, [weight for _, weight in usable], k=count)
-    return [" ".join(chance.choice(_EDITS)(words, chance.choice(sources), chance)) for words in drawn]

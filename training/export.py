@@ -12,11 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from inference.checkpoint import WEIGHTS
-from inference.xbert import Attention, XBert
+from inference.xbert import Attention, BiLstm, XBert
 
 
 def _operator(
-    name: str, inputs: Sequence[Tensor], like: Sequence[Any], dtype: Any, **attributes: int
+    name: str, inputs: Sequence[Tensor], like: Sequence[Any], dtype: Any, **attributes: int | str
 ) -> Tensor:
     version = 1 if "::" in name else None
     return torch.onnx.ops.symbolic(name, inputs, dict(attributes), dtype=dtype, shape=like, version=version)
@@ -69,6 +69,28 @@ class _FusedAttention(Attention):
         )
 
 
+class _OneOperatorBiLstm(nn.Module):
+    """Tracing torch's LSTM would unroll it for one length."""
+
+    def __init__(self, source: BiLstm) -> None:
+        super().__init__()
+        self.lstm = source.lstm
+
+    def _both_ways(self, name: str) -> Tensor:
+        ways = torch.stack([self.lstm.get_parameter(f"{name}_l0{way}") for way in ("", "_reverse")])
+        # torch orders the gates input, forget, cell, output; ONNX has input, output, forget, cell.
+        width = self.lstm.hidden_size
+        return torch.cat([ways.narrow(1, gate * width, width) for gate in (0, 3, 1, 2)], 1)
+
+    def forward(self, states: Tensor, mask: Tensor | None) -> Tensor:
+        biases = torch.cat([self._both_ways("bias_ih"), self._both_ways("bias_hh")], 1)
+        inputs = (states.transpose(0, 1), self._both_ways("weight_ih"), self._both_ways("weight_hh"), biases)
+        width = self.lstm.hidden_size
+        shape = (states.shape[1], 2, states.shape[0], width)
+        output = _operator("LSTM", inputs, shape, torch.float32, hidden_size=width, direction="bidirectional")
+        return output.permute(2, 0, 1, 3).flatten(2)
+
+
 def export(model: XBert) -> tuple[bytes, bytes]:
     """The weights as safetensors, and the ONNX graph."""
     model = copy.deepcopy(model).eval()
@@ -79,6 +101,8 @@ def export(model: XBert) -> tuple[bytes, bytes]:
             model.set_submodule(name, _Int8Embedding(module))
         elif isinstance(module, Attention):
             model.set_submodule(name, _FusedAttention(module.heads))
+        elif isinstance(module, BiLstm):
+            model.set_submodule(name, _OneOperatorBiLstm(module))
     weights = model.state_dict()
 
     shapes = {0: torch.export.Dim("windows"), 1: torch.export.Dim("length", max=model.architecture.window)}

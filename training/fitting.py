@@ -1,122 +1,150 @@
-"""The training loop."""
+"""Fit XBert's heads together, each on the rows that have its answer."""
 
-import math
-import random
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from rich.progress import Progress
-from torch import Tensor
+from tokenizers import Tokenizer, models
+from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from inference.batching import batches_by_length, pad
-from inference.encoding import Window
+from inference.batching import batches_by_length
+from inference.encoding import TextEncoder, Window
 from inference.scorer import Scores
 from inference.xbert import XBert
-from schemas.errors import ModelError
-from schemas.verdict import LABELS
-from training.calibration import calibrate
+from schemas.errors import SettingsError
+from schemas.manifest import Transitions
+from schemas.verdict import LABELS, Trait
+from training.crf import negative_log_likelihood
+from training.lessons import Lesson
+from training.optimising import Job, optimise, padded_tensors
 from training.recipe import Fit
 
-# Batches are cut from this many shuffled batches' worth of rows, sorted by length: little padding,
-# and still a new mix in each epoch.
-_BATCHES_SORTED_TOGETHER = 50
+# The span loss is a sum over tokens. This keeps it near the size of the label's.
+_SPAN_WEIGHT = 0.2
+# At the encoder's small rate, unscaled transitions would hardly leave zero.
+_TRANSITION_SCALE = 20
 
 
 @dataclass(frozen=True)
 class Encoded:
     windows: Sequence[Window]
-    targets: Scores
-    """A row of probabilities by label for each window. A row's sum is its weight in the loss."""
+    labels: Scores
+    traits: Scores
+    """1, 0, or NaN where it is not known."""
+    tags: Sequence[list[int] | None]
+    """For each token between a window's ends, whether it is toxic."""
 
 
-def fit(model: XBert, epochs: Sequence[Encoded], dev: Encoded, settings: Fit, progress: Progress) -> None:
-    """Leave `model` on the CPU, with the last epoch's weights."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    model.to(device)
-    shuffler = random.Random(settings.seed)
-    steps = sum(math.ceil(len(rows.windows) / settings.batch_size) for rows in epochs)
-    optimiser, schedule = _optimiser(model, settings, steps)
-    mixed = _uses_bf16(settings, device)
+def encode_lesson(lesson: Lesson, encoder: TextEncoder, traits: Sequence[Trait]) -> Encoded:
+    """A label doesn't say which window earned it, so the first stands for the text."""
+    windows = [each[0] for each in encoder.encode([example.text for example in lesson.examples])]
+    tags: list[list[int] | None] = [None] * len(windows)
+    for index, example in enumerate(lesson.examples):
+        if example.marked is not None:
+            [window, *_], offsets = encoder.encode_with_offsets(example.text)
+            marked = set(example.marked)
+            windows[index] = window
+            tags[index] = [int(not marked.isdisjoint(range(*span))) for span in offsets[: len(window) - 2]]
+    known = np.array([[getattr(example, trait) for trait in traits] for example in lesson.examples], float)
+    return Encoded(windows, lesson.targets, known, tags)
 
-    task = progress.add_task("Training", total=steps)
-    for epoch, train in enumerate(epochs, 1):
-        model.train()
-        for batch in _shuffled_batches(train.windows, settings.batch_size, shuffler):
-            with torch.autocast(device, torch.bfloat16, enabled=mixed), _attention_kernel(device):
-                logits = _forward(model, [train.windows[index] for index in batch])
-            targets = torch.from_numpy(train.targets[batch]).to(device, torch.float32)
-            loss = functional.cross_entropy(logits.float(), targets)
-            if not loss.isfinite():
-                raise ModelError("Training diverged. Try a lower learning rate")
-            loss.backward()  # type: ignore[no-untyped-call]
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimiser.step()
-            optimiser.zero_grad()
-            schedule.step()
-            progress.update(task, advance=1, description=f"Epoch {epoch}")
-        score = calibrate(predict(model, dev.windows), dev.targets.argmax(1)).macro_f1
-        progress.console.print(f"Epoch {epoch}: dev macro-F1 {100 * score:.2f}")
-    model.cpu().eval()
+
+@contextmanager
+def subword_sampling(tokenizer: Tokenizer, settings: Fit) -> Iterator[None]:
+    """Within the block, a word may be cut into other pieces each time that it is encoded."""
+    kinds = {"bpe_dropout": (models.BPE, "dropout"), "unigram_alpha": (models.Unigram, "alpha")}
+    wanted = {name: value for name in kinds if (value := getattr(settings, name))}
+    for name, value in wanted.items():
+        kind, attribute = kinds[name]
+        if not isinstance(tokenizer.model, kind):
+            raise SettingsError(
+                f"fit.{name} is for {kind.__name__}, and this is {type(tokenizer.model).__name__}"
+            )
+        setattr(tokenizer.model, attribute, value)
+    try:
+        yield
+    finally:
+        for name in wanted:
+            setattr(tokenizer.model, kinds[name][1], None)
+
+
+class Learner(nn.Module):
+    """XBert, and the CRF's transitions, which are kept in the manifest and not in the graph."""
+
+    def __init__(self, model: XBert, transitions: Transitions) -> None:
+        super().__init__()
+        self.model = model
+        self.scaled_transitions = nn.Parameter(
+            torch.tensor(transitions, dtype=torch.float32) / _TRANSITION_SCALE
+        )
+
+    @property
+    def transitions(self) -> Transitions:
+        first, second = (_TRANSITION_SCALE * self.scaled_transitions).tolist()
+        return (first[0], first[1]), (second[0], second[1])
+
+    def loss(self, rows: Encoded, batch: list[int]) -> Tensor:
+        tokens, mask = padded_tensors([rows.windows[index] for index in batch], self.model.encoder)
+        logits: Tensor = self.model(tokens, mask).float()
+        labels, traits = (torch.from_numpy(each[batch]).to(logits) for each in (rows.labels, rows.traits))
+        by_label = logits[:, : len(LABELS)].log_softmax(1)
+        # NOT_CLEAN asks only that OFFENSIVE and HATE together be likely.
+        by_label = torch.cat([by_label, by_label[:, 1:].logsumexp(1, keepdim=True)], 1)
+        total = -(labels * by_label).sum()
+        known = ~traits.isnan()
+        by_trait = logits[:, len(LABELS) : self.model.comment_outputs]
+        total = total + functional.binary_cross_entropy_with_logits(
+            by_trait[known], traits[known], reduction="sum"
+        )
+        tags = {row: tags for row, index in enumerate(batch) if (tags := rows.tags[index])}
+        if tags:
+            by_token = logits[list(tags), self.model.comment_outputs + 1 :]
+            total = total + _SPAN_WEIGHT * self._span_loss(by_token, list(tags.values()))
+        return total / len(batch)
+
+    def _span_loss(self, logits: Tensor, tags: Sequence[list[int]]) -> Tensor:
+        answers, mask = padded_tensors(tags, self.model.encoder)
+        logits = logits[:, : mask.shape[1]]
+        if self.model.architecture.span_head == "crf":
+            return negative_log_likelihood(
+                logits, answers, mask, _TRANSITION_SCALE * self.scaled_transitions
+            ).sum()
+        return functional.binary_cross_entropy_with_logits(
+            logits[mask], answers[mask].float(), reduction="sum"
+        )
+
+    def fit(
+        self,
+        epochs: Sequence[Encoded],
+        settings: Fit,
+        progress: Progress,
+        state_file: Path,
+        after_epoch: Callable[[int], None],
+    ) -> None:
+        windows = [rows.windows for rows in epochs]
+        job = Job(
+            "Training",
+            self,
+            self.model.encoder,
+            windows,
+            lambda epoch, batch: self.loss(epochs[epoch], batch),
+            after_epoch,
+        )
+        optimise(job, settings, progress, state_file)
 
 
 def predict(model: XBert, windows: Sequence[Window]) -> NDArray[np.float32]:
+    """The labels' and traits' logits."""
     model.eval()
-    logits = np.empty((len(windows), len(LABELS)), np.float32)
+    logits = np.empty((len(windows), model.comment_outputs), np.float32)
     with torch.inference_mode():
         for batch in batches_by_length(windows, 2048, padded=True):
-            logits[batch] = _forward(model, [windows[index] for index in batch]).cpu().numpy()
+            inputs = padded_tensors([windows[index] for index in batch], model.encoder)
+            logits[batch] = model(*inputs)[:, : model.comment_outputs].cpu().numpy()
     return logits
-
-
-def _forward(model: XBert, windows: Sequence[Window]) -> Tensor:
-    device = model.encoder.positions.device
-    logits: Tensor = model(*(torch.from_numpy(array).to(device) for array in pad(windows)))
-    return logits
-
-
-def _attention_kernel(device: str) -> AbstractContextManager[object]:
-    """On a CPU, the fused kernel's backward pass takes half of a step's time."""
-    return sdpa_kernel(SDPBackend.MATH) if device == "cpu" else nullcontext()
-
-
-def _uses_bf16(settings: Fit, device: str) -> bool:
-    if settings.precision != "auto":
-        return settings.precision == "bf16"
-    if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())
-
-
-def _optimiser(
-    model: XBert, settings: Fit, steps: int
-) -> tuple[torch.optim.Optimizer, torch.optim.lr_scheduler.LRScheduler]:
-    # Wider encoders need smaller steps: 1e-4 at 384, 2.5e-5 at 768.
-    rate = settings.learning_rate or min(1e-4 * (384 / model.architecture.hidden_size) ** 2, 1e-3)
-    embeddings = model.encoder.tokens.weight
-    others = [parameter for parameter in model.parameters() if parameter is not embeddings]
-    groups: list[dict[str, Any]] = [
-        {"params": [embeddings], "lr": rate * settings.embedding_rate_factor},
-        {"params": [matrix for matrix in others if matrix.ndim > 1]},
-        {"params": [vector for vector in others if vector.ndim == 1], "weight_decay": 0.0},
-    ]
-    optimiser = torch.optim.AdamW(groups, rate, weight_decay=settings.weight_decay, fused=True)
-    rising = max(1, int(steps * settings.warm_up))
-    return optimiser, torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / rising, (steps - step) / max(1, steps - rising))
-    )
-
-
-def _shuffled_batches(windows: Sequence[Window], size: int, shuffler: random.Random) -> list[list[int]]:
-    order = shuffler.sample(range(len(windows)), len(windows))
-    pool = size * _BATCHES_SORTED_TOGETHER
-    for start in range(0, len(order), pool):
-        order[start : start + pool] = sorted(order[start : start + pool], key=lambda i: len(windows[i]))
-    batches = [order[start : start + size] for start in range(0, len(order), size)]
-    return shuffler.sample(batches, len(batches))

@@ -52,6 +52,8 @@ def load_pretrained(settings: Model, texts: Sequence[str]) -> tuple[XBert, Token
             f"The encoder {settings.encoder} ({source.config.model_type}) is not built like BERT or RoBERTa"
         ) from None
 
+    if settings.concatenated_layers > (settings.layers or source.config.num_hidden_layers):
+        raise SettingsError("concatenated_layers: the encoder has fewer layers than that")
     if settings.layers:
         if settings.layers > source.config.num_hidden_layers:
             raise SettingsError(f"layers: {settings.encoder} has only {source.config.num_hidden_layers}")
@@ -106,6 +108,7 @@ def _build(config: Any, weights: dict[str, Tensor], tokenizer: Tokenizer, settin
         window=len(weights["positions"]),
         opening_token=opening,
         closing_token=closing,
+        concatenated_layers=settings.concatenated_layers,
     )
     model = XBert(architecture, settings.dropout)
     model.encoder.load_state_dict(weights)

@@ -1,112 +1,205 @@
-"""A recipe: every setting of a training run."""
+"""A recipe: every setting of a training run. docs/training.md describes each."""
 
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError, field_serializer, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from inference.tables import Format
 from schemas.errors import SettingsError, describe
-from schemas.manifest import NormaliserSettings, Strict
+from schemas.manifest import NormaliserSettings, Probability, SpanHead, Strict
 from schemas.verdict import Label
 
 Share = Annotated[float, Field(ge=0, lt=1)]
+PartialLabel = Label | Literal["NOT_CLEAN"]
+
+
+def _anchored(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = info.context or Path()
+    return folder / path
+
+
+DataPath = Annotated[Path, AfterValidator(_anchored)]
+
+
+def _lines(value: Any, info: ValidationInfo) -> Any:
+    """A list, or the name of a file with an entry on each line."""
+    if not isinstance(value, str):
+        return value
+    lines = _anchored(Path(value), info).read_text("utf-8-sig").splitlines()
+    return [line.strip() for line in lines if line.strip()]
+
+
+class Source(Strict):
+    """A file, and how to read it."""
+
+    file: DataPath
+    format: Format | None = None
+    encoding: str | None = None
+    text_column: str | None = None
+    label_column: str | None = None
+    spans_column: str | None = None
+    toxic_column: str | None = None
+    constructive_column: str | None = None
+    labels: dict[str, PartialLabel] = {}
+    label: PartialLabel | None = None
+
+
+def _sources(value: Any) -> Any:
+    items = value if isinstance(value, list) else [value]
+    return [{"file": item} if isinstance(item, str | Path) else item for item in items]
+
+
+Sources = Annotated[list[Source], BeforeValidator(_sources)]
 
 
 class Data(Strict):
-    train: Path
-    dev: Path | None = None
-    held_out: list[Path] = []
-    unlabelled: list[Path] = []
+    train: Annotated[Sources, Field(min_length=1)]
+    dev: Sources = []
+    held_out: Sources = []
+    unlabelled: Sources = []
     dev_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
-    text_column: str | None = None
-    label_column: str | None = None
-    labels: dict[str, Label] = {}
-    encoding: str | None = None
-    format: Format | None = None
+    folds: Annotated[int, Field(ge=2)] | None = None
+
+
+class Normalising(NormaliserSettings):
+    _from_files = field_validator("stop_words", "compounds", mode="before")(_lines)
 
 
 class Model(Strict):
     encoder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    continue_from: str | None = None
     layers: PositiveInt | None = None
     vocabulary_size: PositiveInt | None = None
-    new_words: Annotated[int, Field(ge=0)] = 0
+    new_words: NonNegativeInt = 0
     window: Annotated[int, Field(ge=8)] = 128
+    concatenated_layers: PositiveInt = 1
+    span_head: SpanHead | None = None
     dropout: Share = 0.1
 
-    @field_serializer("encoder")
-    def _without_folders(self, encoder: str) -> str:
+    @model_validator(mode="after")
+    def _shape_is_the_checkpoints(self) -> Self:
+        fixed = self.model_fields_set - {"continue_from", "span_head", "dropout"}
+        if self.continue_from and fixed:
+            raise ValueError(f"continue_from keeps the checkpoint's own {', '.join(sorted(fixed))}")
+        return self
+
+    @field_serializer("encoder", "continue_from")
+    def _without_folders(self, name: str | None) -> str | None:
         """A checkpoint records its recipe and gets shared. The trainer's paths should not go with it."""
-        return Path(encoder).resolve().name if Path(encoder).is_dir() else encoder
+        return Path(name).resolve().name if name and Path(name).is_dir() else name
 
 
-class Fit(Strict):
+class Optimising(Strict):
     epochs: PositiveInt = 4
     batch_size: PositiveInt = 32
     learning_rate: PositiveFloat | None = None
     embedding_rate_factor: PositiveFloat = 1
+    block_rate_decay: Annotated[float, Field(gt=0, le=1)] = 1
+    frozen_epochs: NonNegativeInt = 0
     warm_up: Share = 0.1
     weight_decay: Share = 0.01
-    class_balance: Annotated[float, Field(ge=0, le=1)] = 0.5
     precision: Literal["auto", "bf16", "fp32"] = "auto"
+    save_minutes: Annotated[float, Field(ge=0)] = 5
     seed: int = 0
 
 
-class Teacher(Strict):
-    model: Model = Model()
-    fit: Fit = Fit()
+class Fit(Optimising):
+    class_balance: Probability = 0.5
+    label_smoothing: Share = 0
+    bpe_dropout: Share = 0
+    unigram_alpha: PositiveFloat | None = None
 
 
-class Distil(Strict):
-    teachers: list[Teacher] = []
-    baseline: bool = True
-    label_share: Annotated[float, Field(ge=0, le=1)] = 0.3
-    unlabelled_per_epoch: Annotated[int, Field(ge=0)] = 10_000
-    edited_per_epoch: Annotated[int, Field(ge=0)] = 20_000
+class Augment(Strict):
+    eda_copies: NonNegativeInt = 0
+    eda_alpha: Share = 0.2
+    synonyms: Annotated[list[str], BeforeValidator(_lines)] = []
+    language_model_copies: NonNegativeInt = 0
+
+
+class Wanted(Strict):
+    precision: Probability | None = None
+    recall: Probability | None = None
 
     @model_validator(mode="after")
-    def _someone_teaches(self) -> Self:
-        if not self.teachers and not self.baseline:
-            raise ValueError("needs a teacher or the baseline")
+    def _one_at_most(self) -> Self:
+        if self.precision is not None and self.recall is not None:
+            raise ValueError("ask for a precision or a recall, not both")
         return self
 
 
-class Recipe(Strict):
-    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,79}$")] = "xbert"
-    data: Data
+class Method(Strict):
+    """How one model is made: the student, or a teacher."""
+
     model: Model = Model()
-    normaliser: NormaliserSettings = NormaliserSettings()
+    language_model: Optimising | None = None
+    augment: Augment = Augment()
     fit: Fit = Fit()
+
+    @model_validator(mode="after")
+    def _has_a_language_model(self) -> Self:
+        if self.augment.language_model_copies and not self.language_model:
+            raise ValueError("augment.language_model_copies needs a [language_model] section")
+        return self
+
+
+class Distil(Strict):
+    teachers: list[Method] = []
+    checkpoints: list[Path] = Field([], exclude=True)
+    baseline: bool = True
+    label_share: Probability = 0.3
+    unlabelled_per_epoch: NonNegativeInt = 10_000
+    edited_per_epoch: NonNegativeInt = 20_000
+
+    @model_validator(mode="after")
+    def _someone_teaches(self) -> Self:
+        if not (self.teachers or self.checkpoints or self.baseline):
+            raise ValueError("needs a teacher, a checkpoint or the baseline")
+        return self
+
+
+class Recipe(Method):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,69}$")] = "xbert"
+    data: Data
+    normaliser: Normalising = Normalising()
+    thresholds: Wanted = Wanted()
     distil: Distil | None = None
+
+    @model_validator(mode="after")
+    def _normaliser_is_the_checkpoints(self) -> Self:
+        if self.model.continue_from and "normaliser" in self.model_fields_set:
+            raise ValueError("model.continue_from keeps the checkpoint's own normaliser")
+        return self
 
 
 def load_recipe(path: Path | None, data_dir: Path | None, flags: dict[str, dict[str, Any]]) -> Recipe:
     """The recipe at `path`, with `flags` laid over it section by section.
 
-    The recipe's own file names are relative to `data_dir`, or else to the recipe.
+    Data files are relative to `data_dir`, or else to the recipe.
     """
-    fields: dict[str, Any] = {}
     try:
-        if path:
-            fields = tomllib.loads(path.read_text("utf-8-sig"))
-            _anchor(fields.get("data", {}), data_dir or path.parent)
+        fields: dict[str, Any] = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
         for section, values in flags.items():
-            given = {name: value for name, value in values.items() if value is not None}
-            fields[section] = {**fields.get(section, {}), **given}
-        if "train" not in fields["data"]:
+            if given := {name: value for name, value in values.items() if value is not None}:
+                fields[section] = {**fields.get(section, {}), **given}
+        if "train" not in fields.get("data", {}):
             raise SettingsError("Name a labelled file to train on, or a --recipe that does")
-        return Recipe.model_validate(fields)
+        return Recipe.model_validate(fields, context=data_dir or (path and path.parent))
     except ValidationError as error:
         raise SettingsError(f"{path or 'Settings'}: {describe(error)}") from None
     except (OSError, ValueError, TypeError) as error:
         raise SettingsError(f"{path}: {error}") from None
-
-
-def _anchor(data: dict[str, Any], folder: Path) -> None:
-    for key in ("train", "dev"):
-        if key in data:
-            data[key] = folder / data[key]
-    for key in ("held_out", "unlabelled"):
-        if isinstance(data.get(key), list):
-            data[key] = [folder / name for name in data[key]]

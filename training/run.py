@@ -1,43 +1,67 @@
-"""One training run, from a recipe to a checkpoint folder."""
+"""One training run, from a recipe to a checkpoint, or with folds to a folder of them."""
 
-import hashlib
+import shutil
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from rich.progress import Progress
 
-from inference.checkpoint import GRAPH, MANIFEST, TOKENIZER, WEIGHTS, new_folder
+from inference.checkpoint import new_folder, open_checkpoint
 from inference.encoding import TextEncoder
 from inference.normaliser import Normaliser
-from inference.scorer import Scores, load_scorer
-from schemas.manifest import Manifest, Provenance
-from schemas.verdict import LABELS
+from inference.registry import find_checkpoint
+from inference.scorer import Scorer, Scores, load_scorer
+from schemas.errors import SettingsError
+from training.augmentation import augmented_rows
 from training.baseline import Baseline
 from training.calibration import calibrate
-from training.data import Splits, load_splits
-from training.evaluation import evaluate
-from training.export import export
-from training.fitting import Encoded, fit, predict
-from training.lessons import Lesson, distilled_lessons, labelled_lesson
-from training.pretrained import load_pretrained
-from training.recipe import Distil, Recipe
+from training.ensemble import checkpoints_in
+from training.evaluation import Report, judge_examples, report_on
+from training.examples import PARTIAL_LABELS
+from training.finishing import digest, write_checkpoint
+from training.fitting import Learner, encode_lesson, predict, subword_sampling
+from training.language_model import LanguageModel
+from training.lessons import Teach, distilled_lessons, labelled_lesson
+from training.recipe import Distil, Recipe, Wanted
+from training.splits import Splits, folds, load_splits
+from training.starting_point import starting_point
+
+CROSS_VALIDATION = "cross-validation.json"
 
 
-def train(recipe: Recipe, output: Path, progress: Progress, work: Path) -> Manifest:
-    """`output` appears whole or not at all. Teachers are kept in `work`, and reused if they are there."""
+def train(recipe: Recipe, output: Path, progress: Progress, work: Path) -> Report | None:
+    """`output` appears whole or not at all. With folds, returns the report on each row's unseen verdict.
+
+    `work` keeps every finished model and the state of the current one, so a second run goes on from there.
+    """
     with new_folder(output) as folder:
         splits = load_splits(recipe.data, recipe.fit.seed)
-        counts = Counter(LABELS[example.label] for example in splits.train)
+        counts = Counter(example.label for example in splits.train)
+        by_label = (f"{counts[at]:,} {label}" for at, label in enumerate(PARTIAL_LABELS) if counts[at])
         progress.console.print(
-            f"{len(splits.train):,} training rows ({', '.join(f'{counts[x]:,} {x}' for x in LABELS)}), "
+            f"{len(splits.train):,} training rows ({', '.join(by_label)}), "
             f"{len(splits.unlabelled):,} unlabelled, {len(splits.dev):,} dev; "
             f"{splits.leaks_removed:,} rows removed as dev or held-out texts"
         )
-        return _Run(splits, progress, work).make_checkpoint(recipe, folder)
+        run = _Run(splits, progress, work)
+        if not recipe.data.folds:
+            shutil.copytree(run.checkpoint(recipe, "the model"), folder, dirs_exist_ok=True)
+            return None
+        examples, verdicts = [], []
+        for number, (others, rows) in enumerate(folds(splits, recipe.data.folds, recipe.fit.seed), 1):
+            made = replace(run, splits=others).checkpoint(recipe, f"fold {number} of {recipe.data.folds}")
+            shutil.copytree(made, folder / f"fold-{number:02}")
+            examples += rows
+            verdicts += judge_examples(load_scorer(made), rows)
+        report = report_on(examples, verdicts)
+        # Without the mistakes, which quote the data: a folder of checkpoints gets shared.
+        report = report.model_copy(update={"model_version": f"{recipe.name} by folds", "mistakes": []})
+        (folder / CROSS_VALIDATION).write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
+        return report
 
 
 @dataclass(frozen=True)
@@ -48,77 +72,93 @@ class _Run:
     progress: Progress
     work: Path
 
-    def make_checkpoint(self, recipe: Recipe, folder: Path) -> Manifest:
+    def checkpoint(self, recipe: Recipe, role: str) -> Path:
         splits = self.splits
-        if recipe.distil:
-            lessons = distilled_lessons(
-                splits, self._teachers(recipe, recipe.distil), recipe.distil, recipe.fit
-            )
-        else:
-            lessons = [labelled_lesson(splits.train, recipe.fit.class_balance)] * recipe.fit.epochs
-        torch.manual_seed(recipe.fit.seed)
-        normaliser = Normaliser(recipe.normaliser)
-        texts = [*(example.text for example in splits.train), *splits.unlabelled]
-        model, tokenizer = load_pretrained(recipe.model, [normaliser.normalise(text) for text in texts])
-        encoder = TextEncoder(tokenizer, recipe.normaliser, model.architecture)
+        inputs = splits.train, splits.dev, splits.unlabelled, sorted(splits.unseen)
+        kept = self.work / f"{recipe.name}-{digest(recipe, _versions_built_on(recipe), *inputs)}"
+        if not kept.exists():
+            self.progress.console.print(f"Training {role}")
+            states = kept.with_name(f"{kept.name}-state")
+            with new_folder(kept) as folder:
+                self._make(recipe, folder, states)
+            shutil.rmtree(states, ignore_errors=True)
+        return kept
 
-        def encode(lesson: Lesson) -> Encoded:
-            # A label doesn't say which window earned it, so the first stands for the text.
-            return Encoded([windows[0] for windows in encoder.encode(lesson.texts)], lesson.targets)
+    def _make(self, recipe: Recipe, folder: Path, states: Path) -> None:
+        splits, progress, fit = self.splits, self.progress, recipe.fit
+        teach = self._teachers(recipe, recipe.distil) if recipe.distil else None
+        torch.manual_seed(fit.seed)
+        start = starting_point(recipe.model, recipe.normaliser, splits.train, splits.unlabelled)
+        model, spell = start.model, Normaliser(start.normaliser).normalise
+        encoder = TextEncoder(start.tokenizer, start.normaliser, model.architecture)
+        texts = [example.text for example in splits.train]
+        if long := sum(len(windows) > 1 for windows in encoder.encode(texts)):
+            progress.console.print(f"{long:,} rows are longer than a window, and train on their first")
 
-        if long := sum(len(each) > 1 for each in encoder.encode([example.text for example in splits.train])):
-            self.progress.console.print(f"{long:,} rows are longer than a window, and train on their first")
-        dev = encode(labelled_lesson(splits.dev, 0))
-        fit(model, [encode(lesson) for lesson in lessons], dev, recipe.fit, self.progress)
-        calibration = calibrate(predict(model, dev.windows), dev.targets.argmax(1))
-        with torch.no_grad():
-            model.get_parameter("head.3.bias")[0] += calibration.clean_shift
+        language_model = None
+        if recipe.language_model:
+            corpus = list(dict.fromkeys(map(spell, [*texts, *splits.unlabelled])))
+            language_model = LanguageModel(model, start.tokenizer, encoder, corpus)
+            language_model.tune(recipe.language_model, progress, states / "language-model.safetensors")
+        if extra := augmented_rows(splits, start, spell, language_model, recipe.augment, fit.seed):
+            progress.console.print(f"{len(extra):,} rows added by augmentation")
+        labelled = labelled_lesson([*splits.train, *extra], fit)
+        lessons = [labelled] * fit.epochs
+        if teach and recipe.distil:
+            lessons = distilled_lessons(labelled, splits, teach, recipe.distil, fit)
+        with subword_sampling(start.tokenizer, fit):
+            epochs = [encode_lesson(lesson, encoder, model.architecture.traits) for lesson in lessons]
+        dev_windows = [windows[0] for windows in encoder.encode([example.text for example in splits.dev])]
 
-        weights, graph = export(model)
-        files = {WEIGHTS: weights, GRAPH: graph, TOKENIZER: tokenizer.to_str().encode()}
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
-        hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+        def report_epoch(epoch: int) -> None:
+            score = calibrate(predict(model, dev_windows), splits.dev, Wanted()).macro_f1
+            progress.console.print(f"Epoch {epoch}: dev macro-F1 {100 * score:.2f}")
 
-        def write_manifest(dev_metrics: dict[str, float]) -> Manifest:
-            manifest = Manifest(
-                version=f"{recipe.name}-{_digest(hashes, recipe.normaliser, calibration)}",
-                normaliser=recipe.normaliser,
-                architecture=model.architecture,
-                temperature=calibration.temperature,
-                thresholds=calibration.thresholds,
-                sha256=hashes,
-                provenance=Provenance(
-                    files=splits.files,
-                    rows_trained_on=len(splits.train),
-                    rows_removed_as_leaks=splits.leaks_removed,
-                    recipe=recipe.model_dump(mode="json", exclude={"data"}),
-                    dev_metrics={name: round(value, 4) for name, value in dev_metrics.items()},
-                ),
-            )
-            (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", "utf-8")
-            return manifest
+        learner = Learner(model, start.transitions)
+        learner.fit(epochs, fit, progress, states / "fit.safetensors", report_epoch)
+        write_checkpoint(folder, start._replace(transitions=learner.transitions), recipe, splits, dev_windows)
 
-        write_manifest({})
-        served = evaluate(load_scorer(folder, "cpu"), splits.dev)
-        return write_manifest({"macro_f1_fp32": calibration.macro_f1, "macro_f1_int8": served.macro_f1})
-
-    def _teachers(self, recipe: Recipe, distil: Distil) -> Callable[[Sequence[str]], Scores]:
+    def _teachers(self, recipe: Recipe, distil: Distil) -> Teach:
         """The mean of their probabilities."""
-        teachers: list[Callable[[Sequence[str]], Scores]] = []
+        teachers: list[Baseline | Scorer] = [
+            self._outside_teacher(folder) for folder in _outside_teachers(recipe)
+        ]
         if distil.baseline:
-            teachers.append(Baseline(self.splits.train).score)
-        for teacher in distil.teachers:
-            own = recipe.model_copy(update={"name": "teacher", "distil": None, **dict(teacher)})
-            inputs = self.splits.train, self.splits.dev, self.splits.unlabelled
-            kept = self.work / f"teacher-{_digest(teacher, recipe.normaliser, *inputs)}"
-            if not kept.exists():
-                self.progress.console.print(f"Training a teacher from {teacher.model.encoder}")
-                with new_folder(kept) as folder:
-                    self.make_checkpoint(own, folder)
-            teachers.append(load_scorer(kept).score)
-        return lambda texts: np.mean([teach(texts) for teach in teachers], axis=0)
+            teachers.append(Baseline(self.splits.train))
+        for number, method in enumerate(distil.teachers, 1):
+            changes = {"name": "teacher", "distil": None, "thresholds": Wanted(), **dict(method)}
+            teachers.append(
+                load_scorer(self.checkpoint(recipe.model_copy(update=changes), f"teacher {number}"))
+            )
+
+        def teach(texts: Sequence[str]) -> Scores:
+            scores: Scores = np.mean(
+                [[view.scores for view in each.assess(texts)] for each in teachers], axis=0
+            )
+            return scores
+
+        return teach
+
+    def _outside_teacher(self, folder: Path) -> Scorer:
+        """What a teacher has seen of a test set, its student would learn."""
+        scorer = load_scorer(folder)
+        fenced = {
+            file.sha256 for file in scorer.manifest.provenance.files if file.role in ("dev", "held_out")
+        }
+        for file in self.splits.files:
+            if file.role in ("dev", "held_out") and file.sha256 not in fenced:
+                raise SettingsError(
+                    f"distil.checkpoints: {folder} was trained without holding {file.name} out"
+                )
+        return scorer
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
+def _outside_teachers(recipe: Recipe) -> list[Path]:
+    folders = recipe.distil.checkpoints if recipe.distil else []
+    return [member for folder in folders for member in checkpoints_in(folder)]
+
+
+def _versions_built_on(recipe: Recipe) -> list[str]:
+    """A folder may hold another checkpoint than it did in the last run."""
+    earlier = [find_checkpoint(recipe.model.continue_from, None)] if recipe.model.continue_from else []
+    return [open_checkpoint(folder).manifest.version for folder in (*earlier, *_outside_teachers(recipe))]

@@ -10,7 +10,7 @@ from typing import Any
 
 from tokenizers import Tokenizer, models, processors
 
-from inference.normaliser import VIETNAMESE_LETTERS
+from inference.normaliser_steps import VIETNAMESE_LETTERS
 from schemas.errors import SettingsError
 
 _LETTERS = string.ascii_letters + VIETNAMESE_LETTERS + VIETNAMESE_LETTERS.upper()
@@ -32,11 +32,12 @@ def cut_vocabulary(tokenizer: Tokenizer, texts: Sequence[str], size: int) -> tup
     spelling = {index: pieces[index].removeprefix("##") or "#" for index in sorted(pieces)}
     old = fields["model"]
     unknown: int = old["unk_id"] if kind == "Unigram" else old["vocab"][old["unk_token"]]
-    essential = [unknown, *tokenizer.encode("").ids] + [
+    special = [token["id"] for token in fields["added_tokens"] if token["id"] in pieces]
+    essential = [unknown, *special, *tokenizer.encode("").ids] + [
         index for index, text in spelling.items() if text in _ALPHABET
     ]
-    if size < len(essential):
-        raise SettingsError(f"vocabulary_size: spelling every word takes {len(essential)} pieces")
+    if size < len(set(essential)):
+        raise SettingsError(f"vocabulary_size: spelling every word takes {len(set(essential))} pieces")
 
     used = Counter(index for encoding in tokenizer.encode_batch_fast(texts) for index in encoding.ids)
     emoji = [index for index, text in spelling.items() if len(text) == 1 and _is_emoji(text)]

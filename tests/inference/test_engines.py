@@ -15,7 +15,7 @@ no_gpu = pytest.mark.skipif(cuda_is_available(), reason="this machine has a GPU"
 
 def test_scoring_and_evaluating_need_no_extra(labelled_file):
     assert len(json_lines(run("score", "-", stdin="chào", program=WITHOUT_EXTRAS).stdout)) == 1
-    assert "Macro-F1" in run("evaluate", labelled_file, program=WITHOUT_EXTRAS).stdout
+    assert "macro-F1" in run("evaluate", labelled_file, program=WITHOUT_EXTRAS).stdout
 
 
 def test_a_missing_extra_is_named(labelled_file, tmp_path):

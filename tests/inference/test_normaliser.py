@@ -68,3 +68,38 @@ def test_composed_and_decomposed_typing_agree(text):
 def test_no_text_costs_much_more_than_its_length():
     assert len(normaliser.normalise("aﷺ" * 1000)) <= 2000
     assert len(normaliser.normalise("a" + "\u0301\u0316" * 30_000)) <= 4
+
+
+OPTIONAL_STEPS = [
+    ({"strip_html": True}, "<p>a<br/>b &amp; &quot;c&quot;</p> <3 <đồ ngu>", 'a b & "c" <3 <đồ ngu>'),
+    ({"drop_links": True}, "xem http://a.b nhé", "xem nhé"),
+    ({"replace_mentions": True}, "@Minh_1 gửi a@b.vn", "@user gửi a@b.vn"),
+    ({"drop_hash_signs": True}, "#MeToo c# số 1", "metoo c# số 1"),
+    ({"drop_emoji": True}, "hay👍🏽quá 🇻🇳 ❤️ 1#", "hay quá 1#"),
+    ({"drop_punctuation": True}, "hay,quá!!! +1 :)) 🖕", "hay quá 1 🖕"),
+    ({"drop_foreign_letters": True}, "chào 你好 привет hi", "chào hi"),
+    ({"abbreviations": {"K": "không", "vn": "Việt Nam"}}, "k ok, VN k?", "không ok, việt nam không?"),
+    ({"stop_words": ["thì", "Thế  thì", "là"]}, "thế thì làm là xong thế", "làm xong thế"),
+    (
+        {"compounds": ["hòa bình", "học sinh", "học sinh giỏi"]},
+        "Học sinh giỏi yêu hoà bình",
+        "học_sinh_giỏi yêu hoà_bình",
+    ),
+    ({"compounds": ["là lượt"], "stop_words": ["là"]}, "áo là lượt là đẹp", "áo là_lượt đẹp"),
+]
+
+
+@pytest.mark.parametrize(("settings", "text", "expected"), OPTIONAL_STEPS)
+def test_optional_steps(settings, text, expected):
+    assert Normaliser(NormaliserSettings(**settings)).normalise(text) == expected
+    assert normaliser.normalise(text) != expected
+
+
+@given(st.lists(st.sampled_from(" ".join(text for _, text, _ in OPTIONAL_STEPS).split())).map(" ".join))
+def test_the_map_holds_through_every_optional_step(text):
+    everything = Normaliser(
+        NormaliserSettings(**{k: v for each, _, _ in OPTIONAL_STEPS for k, v in each.items()})
+    )
+    mapped = everything.normalise_with_offsets(f"{text} Zz")
+    assert mapped.text == everything.normalise(f"{text} Zz")
+    assert mapped.original_span(len(mapped.text) - 2, len(mapped.text)) == (len(text) + 1, len(text) + 3)

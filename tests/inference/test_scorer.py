@@ -14,7 +14,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from inference.batching import batches_by_length
 from inference.checkpoint import STARTER, TOKENIZER, open_checkpoint
 from inference.encoding import TextEncoder
-from inference.normaliser import VIETNAMESE_LETTERS
+from inference.normaliser_steps import VIETNAMESE_LETTERS
 from inference.policy import choose_label, judge
 from inference.scorer import Scorer, load_scorer
 from inference.tables import Table
@@ -37,14 +37,18 @@ def scorer():
     return load_scorer(STARTER, "cpu")
 
 
+def scores(scorer, texts):
+    return np.array([assessment.scores for assessment in scorer.assess(texts)])
+
+
 def torch_scorer(device):
     checkpoint = open_checkpoint(STARTER)
     return Scorer(checkpoint, TorchEngine(checkpoint, device, 2))
 
 
 def test_int8_scores_do_not_depend_on_the_batch(scorer):
-    alone = np.concatenate([scorer.score([text]) for text in TEXTS])
-    assert np.array_equal(scorer.score(TEXTS), alone)
+    alone = np.concatenate([scores(scorer, [text]) for text in TEXTS])
+    assert np.array_equal(scores(scorer, TEXTS), alone)
 
 
 @pytest.mark.parametrize(
@@ -54,9 +58,9 @@ def test_the_torch_engine_agrees_with_itself_and_with_int8(scorer, device, toler
     if device == "cuda" and not cuda_is_available():
         pytest.skip("no CUDA device")
     ours = torch_scorer(device)
-    together = ours.score(TEXTS)
-    assert np.abs(together - np.concatenate([ours.score([text]) for text in TEXTS])).max() < tolerance
-    assert np.abs(together - scorer.score(TEXTS)).mean() < 0.01
+    together = scores(ours, TEXTS)
+    assert np.abs(together - np.concatenate([scores(ours, [text]) for text in TEXTS])).max() < tolerance
+    assert np.abs(together - scores(scorer, TEXTS)).mean() < 0.01
 
 
 @pytest.mark.parametrize("position", [0, 17, 40])
@@ -103,18 +107,18 @@ def test_batches_hold_each_window_once_within_the_budget(lengths, budget, padded
 
 
 OUT_OF_MEMORY = """
-import resource, numpy, psutil
+import resource, psutil
 from inference.checkpoint import STARTER
 from inference.scorer import load_scorer
 
 scorer = load_scorer(STARTER, "cpu", 1)
 texts = [f"{number % 10} " + "xin chào " * 60 for number in range(300)]
-expected = scorer.score(texts[:10])
+expected = scorer.assess(texts[:10])
 scorer.engine.token_budget = 10**9
 sizes, logits = [], scorer.engine.logits
 scorer.engine.logits = lambda windows: sizes.append(len(windows)) or logits(windows)
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 200 * 2**20, -1))
-assert numpy.array_equal(scorer.score(texts), numpy.tile(expected, (30, 1)))
+assert scorer.assess(texts) == expected * 30
 assert sizes[:2] == [300, 150], sizes
 """
 
@@ -133,16 +137,16 @@ def test_the_gpus_out_of_memory_error_splits_too_down_to_one_window(scorer):
         if len(inputs[0]) > room[0]:
             raise torch.OutOfMemoryError
 
-    expected = ours.score(SAMPLE_TEXTS)
+    expected = scores(ours, SAMPLE_TEXTS)
     ours.engine._model.register_forward_pre_hook(allocate)
-    assert np.allclose(ours.score(SAMPLE_TEXTS), expected, atol=1e-4)
+    assert np.allclose(scores(ours, SAMPLE_TEXTS), expected, atol=1e-4)
     room[0] = 0
     with pytest.raises(ModelError, match="out of memory"):
-        ours.score(SAMPLE_TEXTS)
+        scores(ours, SAMPLE_TEXTS)
 
 
 @pytest.mark.parametrize(
-    ("scores", "label"),
+    ("given", "label"),
     [
         ((0.7, 0.2, 0.1), "OFFENSIVE"),
         ((0.7, 0.1, 0.2), "CLEAN"),
@@ -150,8 +154,8 @@ def test_the_gpus_out_of_memory_error_splits_too_down_to_one_window(scorer):
         ((0.8, 0.2, 0), "CLEAN"),
     ],
 )
-def test_thresholds_are_by_label_on_not_clean(scores, label):
-    assert choose_label(scores, Thresholds(OFFENSIVE=0.25, HATE=0.6)) == label
+def test_thresholds_are_by_label_on_not_clean(given, label):
+    assert choose_label(given, Thresholds(OFFENSIVE=0.25, HATE=0.6)) == label
 
 
 def test_the_starter_is_small_and_spells_any_vietnamese_or_english_word():

@@ -17,7 +17,7 @@ from xbertd.cli import main
 STEPS = {
     "parse": (pipeline.Pipeline, "_parse"),
     "score": (LiveModel, "judge"),
-    "model": (ModelProcess, "score"),
+    "model": (ModelProcess, "assess"),
     "insert": (pipeline, "save_verdicts"),
     "store": (pipeline.Pipeline, "_store"),
     "publish": (CommentStream, "publish"),

@@ -4,6 +4,7 @@ import csv
 import hashlib
 import json
 import random
+import re
 import shutil
 import string
 
@@ -29,13 +30,26 @@ def write_labelled(path, rows, seed):
     return path
 
 
+def write_everything(path, rows, seed):
+    """With spans and traits too: the marker is the span, and a text with "ngon" is constructive."""
+    with write_labelled(path, rows, seed).open(encoding="utf-8") as file:
+        examples = list(csv.DictReader(file))
+    for example in examples:
+        found = re.finditer("|".join(MARKERS["OFFENSIVE"] + MARKERS["HATE"]), example["text"])
+        example["spans"] = [{"start": match.start(), "end": match.end()} for match in found]
+        example["toxic"] = example["label"] == "HATE"
+        example["constructive"] = int("ngon" in example["text"])
+    path.write_text("\n".join(map(json.dumps, examples)))
+    return path
+
+
 def make_encoder(folder, model_type, **overrides):
     import torch
     import transformers
 
     words = [*ORDINARY, *MARKERS["OFFENSIVE"], *MARKERS["HATE"], POISON]
     letters = [*string.ascii_lowercase, *(f"##{letter}" for letter in string.ascii_lowercase)]
-    pieces = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", *words, *letters]
+    pieces = ["[CLS]", "[PAD]", "[SEP]", "[UNK]", "[MASK]", *words, *letters]
     tokenizer = Tokenizer(models.WordPiece({piece: at for at, piece in enumerate(pieces)}, unk_token="[UNK]"))
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.post_processor = processors.BertProcessing(("[SEP]", 2), ("[CLS]", 0))

@@ -35,10 +35,10 @@ def test_another_kind_of_encoder_is_refused(tmp_path, model_type, changes):
 def test_a_fitted_vocabulary_keeps_each_pieces_vector_and_starts_a_new_word_from_its_pieces(tiny_encoder):
     whole, old = load_pretrained(Model(encoder=str(tiny_encoder)), [])
     fitted, new = load_pretrained(
-        Model(encoder=str(tiny_encoder), vocabulary_size=58, new_words=5), ["vui vcl"] * 4
+        Model(encoder=str(tiny_encoder), vocabulary_size=59, new_words=5), ["vui vcl"] * 4
     )
     assert new.encode("vui vcl").tokens == ["[CLS]", "vui", "vcl", "[SEP]"]
-    assert new.get_vocab_size() == fitted.architecture.vocabulary_size == 59
+    assert new.get_vocab_size() == fitted.architecture.vocabulary_size == 60
     for word in ("vui", "vcl"):
         expected = whole.encoder.tokens.weight[old.encode(word).ids[1:-1]].mean(0)
         assert torch.allclose(fitted.encoder.tokens.weight[new.token_to_id(word)], expected)

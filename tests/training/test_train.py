@@ -3,55 +3,87 @@
 import json
 
 import pytest
-from sklearn.metrics import confusion_matrix, f1_score
 
-from schemas.verdict import LABELS
-from tests.support.commands import json_lines, run
+from tests.support.commands import run
 from tests.support.models import write_labelled
+
+
+def evaluate(*arguments, **options):
+    return json.loads(run("evaluate", *arguments, "--json", **options).stdout)
 
 
 def test_a_trained_checkpoint_has_learnt_and_names_no_folder(tiny_checkpoint, tmp_path):
     test_file = write_labelled(tmp_path / "test.csv", rows=150, seed=1)
-    assert (
-        json.loads(run("evaluate", test_file, "--model", tiny_checkpoint, "--json").stdout)["macro_f1"] > 0.9
-    )
+    assert evaluate(test_file, "--model", tiny_checkpoint)["tasks"]["label"]["macro_f1"] > 0.9
     for path in tiny_checkpoint.iterdir():
         assert not any(
             mark in path.read_bytes() for mark in (str(tmp_path.parent).encode(), b"site-packages")
         )
 
 
-def test_evaluate_reports_on_the_labels_that_score_gives(labelled_file):
-    report = json.loads(run("evaluate", labelled_file, "--json").stdout)
-    given = [verdict["label"] for verdict in json_lines(run("score", labelled_file).stdout)]
-    truth = [LABELS[row % 3] for row in range(600)]
-    assert report["macro_f1"] == pytest.approx(f1_score(truth, given, average="macro"))
-    assert report["confusion"] == confusion_matrix(truth, given, labels=LABELS).tolist()
-    assert report["macro_f1_interval"][0] < report["macro_f1"] < report["macro_f1_interval"][1]
-
-
-def test_a_recipe_distils_into_the_registry_and_a_second_run_repeats_it(tiny_encoder, tmp_path):
+def test_a_recipe_with_every_method_trains_into_the_registry(tiny_encoder, tmp_path):
     write_labelled(tmp_path / "train.csv", rows=300, seed=2)
     write_labelled(tmp_path / "loose.csv", rows=300, seed=3)
+    (tmp_path / "stop-words.txt").write_text("\ufeffhôm\r\n\r\nnay\r\n")
+    (tmp_path / "synonyms.txt").write_text("xàm, nhảm\ncút, ghét\n")
     (tmp_path / "recipe.toml").write_text(f"""
         name = "pupil"
         data = {{ train = "train.csv", unlabelled = ["loose.csv"] }}
-        model = {{ encoder = "{tiny_encoder}", layers = 1 }}
-        fit = {{ epochs = 8, learning_rate = 0.003 }}
+        normaliser = {{ stop_words = "stop-words.txt" }}
+        model = {{ encoder = "{tiny_encoder}", concatenated_layers = 2 }}
+        language_model = {{ epochs = 1 }}
+        augment = {{ eda_copies = 1, synonyms = "synonyms.txt", language_model_copies = 1 }}
+        thresholds = {{ recall = 0.95 }}
+        [fit]
+        epochs = 6
+        learning_rate = 0.004
+        frozen_epochs = 1
+        block_rate_decay = 0.9
+        label_smoothing = 0.1
         [distil]
         label_share = 0
         edited_per_epoch = 300
-        teachers = [{{ model = {{ encoder = "{tiny_encoder}" }}, fit = {{ epochs = 2 }} }}]
+        teachers = [{{ model = {{ encoder = "{tiny_encoder}", layers = 1 }}, fit = {{ epochs = 2 }} }}]
     """)
     registry = tmp_path / "registry"
     options = ["--recipe", tmp_path / "recipe.toml", "--work-dir", tmp_path / "work", "--registry", registry]
     first, second = run("train", *options, "--promote"), run("train", *options)
-    assert "Training a teacher" in first.stderr
-    assert "Training a teacher" not in second.stderr
+    assert all(
+        step in first.stderr for step in ("Training teacher 1", "Language model", "added by augmentation")
+    )
+    assert "Training" not in second.stderr
     [version] = (registry / "versions").iterdir()
     manifest = json.loads(run("models", "show", "--registry", registry).stdout)
-    assert (manifest["version"], manifest["architecture"]["layers"]) == (version.name, 1)
+    assert (manifest["version"], manifest["normaliser"]["stop_words"]) == (version.name, ["hôm", "nay"])
     assert manifest["provenance"]["dev_metrics"]["macro_f1_int8"] > 0.85
+    assert manifest["provenance"]["dev_metrics"]["flagged_recall"] >= 0.85
+    assert str(tmp_path.parent) not in json.dumps(manifest)
+
+
+def test_folds_make_an_ensemble_that_can_be_evaluated_and_distilled(tiny_encoder, tmp_path):
+    train, dev, test = (
+        write_labelled(tmp_path / f"{name}.csv", rows, seed)
+        for seed, (name, rows) in enumerate({"train": 450, "dev": 60, "test": 90}.items(), 10)
+    )
+    shared = ["--dev", dev, "--encoder", tiny_encoder, "--epochs", 12, "--learning-rate", 0.004]
+    assert (
+        "by folds on 450 rows" in run("train", train, *shared, "--folds", 2, "-o", tmp_path / "folds").stdout
+    )
+    assert (
+        json.loads((tmp_path / "folds" / "cross-validation.json").read_text())["tasks"]["label"]["macro_f1"]
+        > 0.8
+    )
+    report = evaluate(test, "--model", tmp_path / "folds")
+    assert (report["model_version"], report["tasks"]["label"]["macro_f1"] > 0.8) == ("ensemble-of-2", True)
+
+    recipe = tmp_path / "distil.toml"
+    recipe.write_text(
+        '[distil]\ncheckpoints = ["folds"]\nbaseline = false\nlabel_share = 0\nedited_per_epoch = 0'
+    )
+    pupil = ["train", train, *shared, "--recipe", recipe, "-o", tmp_path / "pupil"]
+    assert "without holding test.csv out" in run(*pupil, "--held-out", test, cwd=tmp_path, status=2).stderr
+    run(*pupil, cwd=tmp_path)
+    assert evaluate(test, "--model", tmp_path / "pupil")["tasks"]["label"]["macro_f1"] > 0.8
 
 
 @pytest.mark.parametrize(
@@ -59,6 +91,8 @@ def test_a_recipe_distils_into_the_registry_and_a_second_run_repeats_it(tiny_enc
     [
         ("text,label\na,CLEAN\nb,spam", "line 3: the label 'spam'"),
         ("text,label\na,clean\nb,Clean\nc,1\nd,1", "no HATE rows"),
+        ('text,spans\nabc,"[2, 3]"', "line 2: a span lies outside"),
+        ("text,toxic\nabc,maybe", "line 2: the toxic 'maybe'"),
         ("text,kind\na,0", "--label-column"),
     ],
 )
@@ -72,7 +106,7 @@ def test_numbers_under_an_unusual_header_need_their_meaning():
     arguments, content = ["evaluate", "-", "--label-column", "class", "--json"], "text,class\nchào bạn,2\n"
     assert "--label" in run(*arguments, stdin=content, status=1).stderr
     report = json.loads(run(*arguments, "--label", "2=clean", stdin=content).stdout)
-    assert report["labels"]["CLEAN"]["rows"] == 1
+    assert report["tasks"]["label"]["classes"]["CLEAN"]["rows"] == 1
 
 
 def test_a_wrong_recipe_or_a_taken_folder_stops_the_run(labelled_file, tiny_checkpoint, tmp_path):

@@ -2,14 +2,12 @@
 
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from inference.tables import Table
-from schemas.errors import SettingsError
+from schemas.errors import InputError, SettingsError
 from schemas.settings import ModelSettings, RegistrySettings, named
-from schemas.verdict import LABELS, Label
 from xbertd.commands.comments import open_model
 from xbertd.commands.models import open_registry, publish
 from xbertd.display import console, notices, show_table
@@ -21,7 +19,6 @@ from xbertd.options import (
     FileFormat,
     LabelColumn,
     LabelMeanings,
-    ModelName,
     TextColumn,
     with_settings,
 )
@@ -30,21 +27,35 @@ if TYPE_CHECKING:
     from training.evaluation import Report
 
 
-def _meanings(pairs: list[str] | None) -> dict[str, Label]:
-    meanings = {}
+def _reading(
+    text_column: str | None,
+    label_column: str | None,
+    pairs: list[str] | None,
+    format: str | None,
+    encoding: str | None,
+) -> dict[str, Any]:
+    """The flags that say how to read a labelled file, as a recipe would."""
+    from training.examples import PARTIAL_LABELS
+
+    labels = {}
     for pair in pairs or ():
-        value, equals, name = pair.rpartition("=")
-        label = next((label for label in LABELS if label == name.strip().upper()), None)
-        if not equals or label is None:
-            raise SettingsError(f"--label {pair}: write VALUE=CLEAN, VALUE=OFFENSIVE or VALUE=HATE")
-        meanings[value] = label
-    return meanings
+        value, equals, meaning = pair.rpartition("=")
+        labels[value] = meaning.strip().upper()
+        if not equals or labels[value] not in PARTIAL_LABELS:
+            raise SettingsError(f"--label {pair}: write VALUE= and one of {', '.join(PARTIAL_LABELS)}")
+    return {
+        "text_column": text_column,
+        "label_column": label_column,
+        "labels": labels,
+        "format": format,
+        "encoding": encoding,
+    }
 
 
 @with_settings
 def train(
     settings: RegistrySettings,
-    file: Annotated[Path | None, typer.Argument(help=f"Labelled comments. {FILE_HELP}")] = None,
+    files: Annotated[list[Path] | None, typer.Argument(help=f"Labelled comments. {FILE_HELP}")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A new folder for the checkpoint.")
     ] = None,
@@ -52,16 +63,20 @@ def train(
     recipe: Annotated[Path | None, typer.Option(help="A TOML file of settings. Flags override it.")] = None,
     data_dir: Annotated[Path | None, typer.Option(help="Where the recipe's files are.")] = None,
     work_dir: Annotated[
-        Path | None, typer.Option(help="Keep a recipe's teachers here, so that a second run reuses them.")
+        Path | None, typer.Option(help="Save progress here. The same command then resumes.")
     ] = None,
     dev: Annotated[
-        Path | None, typer.Option(help="Labelled comments to choose on. Unset: a tenth of FILE.")
+        list[Path] | None, typer.Option(help="Labelled comments to choose on. Unset: a tenth of FILES.")
     ] = None,
     held_out: Annotated[
         list[Path] | None, typer.Option(help="A test file, whose texts are never trained on. Repeatable.")
     ] = None,
     encoder: Annotated[str | None, typer.Option(help="A BERT- or RoBERTa-family Hub name or folder.")] = None,
+    continue_from: Annotated[str | None, typer.Option(help="A checkpoint to start from, or starter.")] = None,
     layers: Annotated[int | None, typer.Option(help="Keep only the encoder's first layers.")] = None,
+    folds: Annotated[
+        int | None, typer.Option(help="Cross-validate, and keep the folds as an ensemble.")
+    ] = None,
     epochs: int | None = None,
     batch_size: int | None = None,
     learning_rate: float | None = None,
@@ -72,22 +87,29 @@ def train(
     format: FileFormat = None,
     encoding: Encoding = None,
 ) -> None:
-    """Fit XBert on a labelled file. The checkpoint goes to --output, to the registry, or to both."""
+    """Fit XBert on labelled files. The checkpoint goes to --output, to the registry, or to both."""
     from rich.progress import MofNCompleteColumn, Progress
 
+    from inference.checkpoint import open_checkpoint
     from training.recipe import load_recipe
 
-    data: dict[str, object] = {
-        "train": file,
-        "dev": dev,
-        "held_out": held_out,
-        "labels": _meanings(label) or None,
+    reading = _reading(text_column, label_column, label, format, encoding)
+    named_files = {"train": files, "dev": dev, "held_out": held_out}
+    data = {
+        role: [{"file": path.absolute(), **reading} for path in paths]
+        for role, paths in named_files.items()
+        if paths
     }
-    data |= {"text_column": text_column, "label_column": label_column, "format": format, "encoding": encoding}
-    fit = {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, "seed": seed}
-    plan = load_recipe(
-        recipe, data_dir, {"data": data, "model": {"encoder": encoder, "layers": layers}, "fit": fit}
-    )
+    flags: dict[str, dict[str, Any]] = {
+        "data": {**data, "folds": folds},
+        "model": {"encoder": encoder, "continue_from": continue_from, "layers": layers},
+        "fit": {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, "seed": seed},
+    }
+    plan = load_recipe(recipe, data_dir, flags)
+    if plan.data.folds and (promote or output is None):
+        raise SettingsError(
+            "Folds make an ensemble, which workers can't serve. Give --output, and no --promote"
+        )
     if output is None and settings.registry is None:
         raise SettingsError(f"Say where the checkpoint goes, with --output or {named('registry')}")
     registry = open_registry(settings, create=True) if settings.registry or promote else None
@@ -97,9 +119,14 @@ def train(
     with tempfile.TemporaryDirectory() as scratch:
         folder = output or Path(scratch) / "checkpoint"
         with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=notices) as progress:
-            manifest = run.train(plan, folder, progress, work_dir or Path(scratch))
-        score = 100 * manifest.provenance.dev_metrics["macro_f1_int8"]
-        print(f"Trained {manifest.version}{f' in {output}' if output else ''}: dev macro-F1 {score:.2f}")
+            cross_validation = run.train(plan, folder, progress, work_dir or Path(scratch))
+        if cross_validation:
+            _show(cross_validation)
+            return
+        manifest = open_checkpoint(folder).manifest
+        print(f"Trained {manifest.version}{f' in {output}' if output else ''}")
+        figures = manifest.provenance.dev_metrics.items()
+        show_table("On the dev set", ["", ""], ((name, f"{100 * value:.2f}") for name, value in figures))
         if registry:
             publish(registry, folder, promote=promote)
 
@@ -108,7 +135,14 @@ def train(
 def evaluate(
     settings: ModelSettings,
     file: File,
-    model: ModelName = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="A checkpoint folder, a version, or starter. Several, or a folder of folds, are averaged."
+        ),
+    ] = None,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML page, with plots and mistakes.")] = None,
+    baseline: Annotated[Path | None, typer.Option(help="Compare with TF-IDF trained on this file.")] = None,
     as_json: AsJson = False,
     text_column: TextColumn = None,
     label_column: LabelColumn = None,
@@ -118,32 +152,64 @@ def evaluate(
 ) -> None:
     """Score a checkpoint on a labelled file, through the code that serves it."""
     from training import evaluation
-    from training.data import read_examples
+    from training.ensemble import Ensemble, checkpoints_in
+    from training.examples import fingerprint, read_examples
+    from training.recipe import Source
 
-    examples = read_examples(
-        Table(file, format, encoding, text_column=text_column), label_column, _meanings(label)
-    )
-    report = evaluation.evaluate(open_model(model, settings), examples)
+    reading = _reading(text_column, label_column, label, format, encoding)
+    examples = read_examples(Source(file=file, **reading))
+    names = [str(member) for name in model or () for member in checkpoints_in(Path(name))]
+    members = [open_model(name, settings) for name in names] or [open_model(None, settings)]
+    rival = None
+    if baseline:
+        from training.baseline import Baseline
+
+        unseen = {fingerprint(example.text) for example in examples}
+        rows = read_examples(Source(file=baseline, **reading))
+        rival = Baseline([row for row in rows if fingerprint(row.text) not in unseen])
+    result = evaluation.evaluate(members[0] if len(members) == 1 else Ensemble(members), examples, rival)
+    if not result.headlines():
+        raise InputError(f"{result.model_version} has no head for what {file} is labelled with")
+    if report:
+        from training.report_page import render
+
+        report.write_text(render(result), "utf-8")
     if as_json:
-        print(report.model_dump_json(indent=2))
+        print(result.model_dump_json(indent=2))
     else:
-        _show(report)
+        _show(result)
+
+
+def _with_interval(score: float, interval: tuple[float, float]) -> str:
+    return f"{100 * score:.2f} (95% interval {100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
 
 
 def _show(report: "Report") -> None:
-    low, high = (100 * bound for bound in report.macro_f1_interval)
-    console.print(f"{report.model_version} on {report.rows:,} rows")
-    console.print(f"Macro-F1 {100 * report.macro_f1:.2f} (95% interval {low:.1f} to {high:.1f})")
-    console.print(f"Accuracy {100 * report.accuracy:.2f}\n")
-    rows = (
-        [
-            label,
-            scores.rows,
-            *(f"{100 * x:.1f}" for x in (scores.precision, scores.recall, scores.f1)),
-            *given,
+    console.print(f"{report.model_version} on {report.rows:,} rows\n")
+    for task, scores in report.tasks.items():
+        figures = [
+            f"macro-F1 {_with_interval(scores.macro_f1, scores.macro_f1_interval)}",
+            f"accuracy {100 * scores.accuracy:.2f}",
         ]
-        for (label, scores), given in zip(report.labels.items(), report.confusion, strict=True)
-    )
-    show_table(
-        "By true label", ["", "rows", "precision", "recall", "F1", *(f"given\n{x}" for x in LABELS)], rows
-    )
+        if scores.calibration_error is not None:
+            figures.append(f"calibration error {scores.calibration_error:.3f}")
+        if scores.baseline_macro_f1 is not None:
+            figures.append(f"TF-IDF baseline {100 * scores.baseline_macro_f1:.2f}")
+        rows = (
+            [name, each.rows, *(f"{100 * x:.1f}" for x in (each.precision, each.recall, each.f1)), *given]
+            for (name, each), given in zip(scores.classes.items(), scores.confusion, strict=True)
+        )
+        header = [
+            "truth",
+            "rows",
+            "precision",
+            "recall",
+            "F1",
+            *(f"given\n{name}" for name in scores.classes),
+        ]
+        show_table(f"{task.capitalize()}: {', '.join(figures)}", header, rows)
+    if spans := report.spans:
+        console.print(
+            f"Spans: character F1 {_with_interval(spans.character_f1, spans.character_f1_interval)}; "
+            f"counting plain characters too, {100 * spans.two_class_f1:.2f}"
+        )

@@ -1,0 +1,117 @@
+"""The normaliser's steps. Each is one substitution, so that its offsets can be followed."""
+
+import html
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import regex
+
+from schemas.manifest import NormaliserSettings
+
+
+class _Pattern(Protocol):
+    def sub(self, replace: Callable[[Any], str], text: str, /) -> str: ...
+    def finditer(self, text: str, /) -> Iterator[Any]: ...
+
+
+class Step(NamedTuple):
+    pattern: _Pattern
+    replace: Callable[[Any], str]
+
+
+_TONES = "\u0300\u0301\u0303\u0309\u0323"
+_MAX_MARKS = 3
+
+
+def _toned(vowels: str) -> str:
+    return unicodedata.normalize("NFC", "".join(vowel + tone for vowel in vowels for tone in _TONES))
+
+
+VIETNAMESE_LETTERS = "ăâêôơưđ" + _toned("aăâeêioôơuưy")
+_PLAIN = rf"\n -~{VIETNAMESE_LETTERS}{VIETNAMESE_LETTERS.upper()}"
+NOT_PLAIN = re.compile(f"[^{_PLAIN}]")
+
+
+def _compose(match: Any) -> str:
+    # Composing sorts a letter's marks in quadratic time, so a pile of them is cut short first.
+    cluster: str = match[0][: 1 + _MAX_MARKS]
+    composed = unicodedata.normalize("NFKC", cluster)
+    # One sign can stand for a phrase of 18 letters, and a text of those would cost 18 times its length.
+    return composed if len(composed) <= 1 + _MAX_MARKS else " "
+
+
+def _move_tone(match: Any) -> str:
+    vowel_and_tone = unicodedata.normalize("NFD", match[1])
+    return vowel_and_tone[0] + unicodedata.normalize("NFC", match[2] + vowel_and_tone[1])
+
+
+UNICODE_STEPS = (
+    # U+FFFD stands where a comment had NUL or a lone surrogate.
+    Step(regex.compile(r"(?V1)[[\p{DI}\p{Cc}\p{Cs}\ufffd]--\s]+"), lambda _: ""),
+    Step(regex.compile(rf"(?s).\p{{M}}+|[^{_PLAIN}]"), _compose),
+    # The one letter whose lower case is longer than itself.
+    Step(re.compile("İ"), lambda _: "I"),
+)
+_LINK = re.compile(r"(?a)(?:[Hh]ttps?://|HTTPS?://|\bwww\.(?=\w))[!-~]+")
+_HTML_TAG = re.compile(r"(?i)</?(?:a|b|i|u|p|br|em|strong|span|div|img|blockquote)(?:\s[^<>]{0,500})?/?>")
+_HTML_ENTITY = Step(re.compile(r"&#?\w{2,8};"), lambda match: html.unescape(match[0]))
+_MENTION = re.compile(r"(?<![\w@])@\w+")
+_HASH_SIGN = re.compile(r"(?<![\w&])#(?=\w)")
+_EMOJI = regex.compile(r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}]+")
+_PUNCTUATION = regex.compile(r"(?V1)[[\p{P}\p{S}]--\p{Emoji_Presentation}--\p{Extended_Pictographic}]+")
+_FOREIGN_LETTERS = regex.compile(rf"[^\P{{L}}{_PLAIN}]+")
+# hòa → hoà, thúy → thuý: only where the syllable ends on those two vowels.
+_TONE_PLACE = Step(
+    re.compile(rf"([{_toned('oOuU')}])((?<=[{_toned('oO')}])[aeAE]|(?<=[{_toned('uU')}])[yY])(?=\2*\b)"),
+    _move_tone,
+)
+# Two are kept, because "kk" (laughter) is not "k" (no). Digits keep their value.
+_REPEATS = Step(re.compile(r"([^\d\s])\1{2,}"), lambda match: match[1] * 2)
+_SPACES = Step(
+    re.compile(r"\A\s+|\s{2,}|[^\S ]|\s\Z"),
+    lambda match: " " if match.start() > 0 and match.end() < len(match.string) else "",
+)
+
+
+def _constant(pattern: _Pattern, replacement: str) -> Step:
+    return Step(pattern, lambda _: replacement)
+
+
+def _phrases(replacements: Mapping[str, str]) -> Step:
+    """Whole words and phrases. Where several start at one word, the longest wins."""
+    pattern = regex.compile(r"(?<!\w)\L<phrases>(?!\w)", phrases=list(replacements))
+    return Step(pattern, lambda match: replacements[match[0]])
+
+
+def spelling_steps(settings: NormaliserSettings) -> list[Step]:
+    """Those that follow the Unicode steps and the change of case."""
+    optional = (
+        (settings.strip_html, _constant(_HTML_TAG, " ")),
+        (settings.strip_html, _HTML_ENTITY),
+        (
+            settings.drop_links or settings.replace_links,
+            _constant(_LINK, " " if settings.drop_links else " url "),
+        ),
+        (settings.replace_mentions, _constant(_MENTION, "@user")),
+        (settings.drop_hash_signs, _constant(_HASH_SIGN, "")),
+        (settings.drop_emoji, _constant(_EMOJI, " ")),
+        (settings.drop_punctuation, _constant(_PUNCTUATION, " ")),
+        (settings.drop_foreign_letters, _constant(_FOREIGN_LETTERS, "")),
+        (settings.place_tones, _TONE_PLACE),
+        (settings.shorten_repeats, _REPEATS),
+    )
+    return [*(step for wanted, step in optional if wanted), _SPACES]
+
+
+def word_steps(settings: NormaliserSettings, spell: Callable[[str], str]) -> list[Step]:
+    """Those that need a list of words. `spell` brings an entry to the form that texts have by then."""
+    lists = (
+        {spell(short): spell(full) for short, full in settings.abbreviations.items()},
+        # Joined first, so that a stop word inside a compound stays.
+        {phrase: phrase.replace(" ", "_") for phrase in map(spell, settings.compounds)},
+        dict.fromkeys(map(spell, settings.stop_words), ""),
+    )
+    steps = [_phrases(entries) for each in lists if (entries := {key: to for key, to in each.items() if key})]
+    return [*steps, _SPACES] if steps else []

@@ -1,0 +1,69 @@
+"""No dev or test text reaches training, by any road."""
+
+import unicodedata
+
+import numpy as np
+import pytest
+
+from tests.support.models import write_labelled
+from training.augmentation import augmented_rows
+from training.examples import fingerprint
+from training.lessons import distilled_lessons, labelled_lesson
+from training.recipe import Augment, Data, Distil, Fit
+from training.splits import folds, load_splits
+
+
+@pytest.fixture
+def data(tmp_path):
+    train = write_labelled(tmp_path / "train.csv", rows=90, seed=0)
+    rows = train.read_text().partition("\n")[2]
+    with train.open("a") as file:
+        file.write(rows + unicodedata.normalize("NFD", "Hòa  BÌNH,0\n") + "hoà bình ơi,0\n" * 40)
+    (tmp_path / "test.txt").write_text("hoà bình\n")
+    (tmp_path / "loose.txt").write_text("hòa bình\nvăn bản khác\n")
+    return Data(train=train, held_out=[tmp_path / "test.txt"], unlabelled=[tmp_path / "loose.txt"])
+
+
+def test_retyped_and_repeated_texts_stay_on_one_side(data):
+    splits = load_splits(data, seed=0)
+    train, dev = ({fingerprint(example.text) for example in side} for side in (splits.train, splits.dev))
+    assert train.isdisjoint(dev)
+    assert "hoà bình" not in train | dev
+    assert (splits.unlabelled, splits.leaks_removed) == (["văn bản khác"], 2)
+    assert len(splits.train) + len(splits.dev) == 220
+    assert {example.label for example in splits.dev} == {0, 1, 2}
+
+
+def test_an_edit_that_makes_a_test_text_is_dropped(data):
+    splits = load_splits(data, seed=0)
+    assert any(example.text == "hoà bình ơi" for example in splits.train)
+    teach = lambda texts: np.tile([0.2, 0.3, 0.5], (len(texts), 1))  # noqa: E731
+    lessons = distilled_lessons(
+        labelled_lesson(splits.train, Fit()), splits, teach, Distil(edited_per_epoch=2000), Fit(epochs=2)
+    )
+    assert lessons[0].examples != lessons[1].examples
+    for lesson in lessons:
+        assert (
+            len(splits.train) + 1500 < len(lesson.examples) == len(lesson.targets) < len(splits.train) + 2000
+        )
+        assert splits.unseen.isdisjoint(fingerprint(example.text) for example in lesson.examples)
+
+
+def test_augmenting_copies_only_rare_training_rows_and_never_makes_a_test_text(data):
+    splits = load_splits(data, seed=0)
+    splits.train.append(splits.train[0]._replace(text="hoà bình nhé", label=2))
+    rows = augmented_rows(splits, None, fingerprint, None, Augment(eda_copies=200, synonyms=["vui, mừng"]), 0)
+    texts = {row.text for row in rows}
+    assert {row.label for row in rows} == {1, 2}
+    assert "bình nhé" in texts
+    assert splits.unseen.isdisjoint(texts)
+
+
+def test_folds_are_stratified_and_each_row_is_unseen_in_exactly_one(data):
+    splits = load_splits(data, seed=0)
+    parts = list(folds(splits, 3, seed=0))
+    assert sorted(row for _, rows in parts for row in rows) == sorted(splits.train)
+    for others, rows in parts:
+        assert not any(others.allows(row.text) for row in rows)
+        assert len(others.train) + len(rows) == len(splits.train)
+        assert len({row.text for row in rows if row.label == 2}) == 9

@@ -1,0 +1,97 @@
+"""From a fitted model to a checkpoint: calibrate it, export it, and measure it as it will be served."""
+
+import hashlib
+from pathlib import Path
+
+import torch
+
+from inference.checkpoint import GRAPH, MANIFEST, TOKENIZER, WEIGHTS
+from inference.encoding import Window
+from inference.scorer import load_scorer
+from schemas.manifest import Manifest, Provenance, Thresholds
+from schemas.verdict import LABELS
+from training.calibration import calibrate, calibrate_trait
+from training.evaluation import evaluate
+from training.export import export
+from training.fitting import predict
+from training.recipe import Recipe
+from training.splits import Splits
+from training.starting_point import StartingPoint
+
+# Nearest to a half first, so that it wins a tie.
+_SPAN_THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2)
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
+
+
+def write_checkpoint(
+    folder: Path, fitted: StartingPoint, recipe: Recipe, splits: Splits, dev_windows: list[Window]
+) -> None:
+    model = fitted.model
+    logits = predict(model, dev_windows)
+    calibration = calibrate(logits, splits.dev, recipe.thresholds)
+    thresholds = calibration.thresholds.model_dump()
+    # The shifts and scales go into the last layer, so that serving needs only the temperature.
+    with torch.no_grad():
+        weight, bias = model.get_parameter("head.3.weight"), model.get_parameter("head.3.bias")
+        bias[0] += calibration.clean_shift
+        for row, trait in enumerate(model.architecture.traits, len(LABELS)):
+            answers = [getattr(example, trait) for example in splits.dev]
+            scale, shift, thresholds[trait] = calibrate_trait(logits[:, row], answers)
+            weight[row] *= scale
+            bias[row] = scale * bias[row] + shift
+
+    weights, graph = export(model)
+    files = {WEIGHTS: weights, GRAPH: graph, TOKENIZER: fitted.tokenizer.to_str().encode()}
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+
+    def manifest(span_threshold: float, dev_metrics: dict[str, float]) -> Manifest:
+        chosen = Thresholds(**thresholds | {"span": span_threshold})
+        return Manifest(
+            version=f"{recipe.name}-{digest(hashes, fitted.normaliser, calibration.temperature, chosen)}",
+            normaliser=fitted.normaliser,
+            architecture=model.architecture,
+            temperature=calibration.temperature,
+            thresholds=chosen,
+            span_transitions=fitted.transitions,
+            sha256=hashes,
+            provenance=Provenance(
+                files=splits.files,
+                rows_trained_on=len(splits.train),
+                rows_removed_as_leaks=splits.leaks_removed,
+                recipe=recipe.model_dump(mode="json", exclude={"data", "normaliser"}),
+                dev_metrics={name: round(value, 4) for name, value in dev_metrics.items()},
+            ),
+        )
+
+    def write(content: Manifest) -> None:
+        (folder / MANIFEST).write_text(content.model_dump_json(indent=2) + "\n", "utf-8")
+
+    write(manifest(0.5, {}))
+    scorer = load_scorer(folder, "cpu")
+    with_spans = [example for example in splits.dev if example.marked is not None]
+
+    def span_f1(threshold: float) -> float:
+        scorer.manifest = manifest(threshold, {})
+        return evaluate(scorer, with_spans).headlines()["span_f1"]
+
+    best = max(_SPAN_THRESHOLDS, key=span_f1) if with_spans and model.architecture.span_head else 0.5
+    scorer.manifest = manifest(best, {})
+    report = evaluate(scorer, splits.dev)
+    figures = report.headlines()
+    flagged = report.tasks["flagged"].classes["not clean"]
+    figures |= {"flagged_precision": flagged.precision, "flagged_recall": flagged.recall}
+    write(
+        manifest(
+            best,
+            {
+                "macro_f1_fp32": calibration.macro_f1,
+                "macro_f1_int8": figures.pop("label_macro_f1"),
+                **figures,
+            },
+        )
+    )

@@ -1,0 +1,96 @@
+"""Training and dev sets that share no text, with each other or with a test set."""
+
+import hashlib
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from schemas.errors import InputError
+from schemas.manifest import DataFile, Role
+from schemas.verdict import LABELS
+from training.examples import Example, fingerprint, read_examples, read_texts, three_way
+from training.recipe import Data, Source
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Splits:
+    train: list[Example]
+    dev: list[Example]
+    unlabelled: list[str]
+    unseen: frozenset[str]
+    """The fingerprints of dev and held-out texts."""
+    leaks_removed: int
+    files: list[DataFile]
+
+    def allows(self, text: str) -> bool:
+        """Every text that is trained on, read or made, must pass this."""
+        return fingerprint(text) not in self.unseen
+
+    def without(self, fingerprints: set[str]) -> "Splits":
+        fenced = replace(self, unseen=self.unseen | fingerprints)
+        train = [example for example in self.train if fenced.allows(example.text)]
+        unlabelled = [text for text in self.unlabelled if fenced.allows(text)]
+        removed = len(self.train) - len(train) + len(self.unlabelled) - len(unlabelled)
+        _require_every_label(train, "The training data, less its dev and held-out texts,")
+        return replace(fenced, train=train, unlabelled=unlabelled, leaks_removed=self.leaks_removed + removed)
+
+
+def load_splits(data: Data, seed: int) -> Splits:
+    files = []
+
+    def read(sources: Sequence[Source], role: Role, reader: Callable[[Source], list[T]]) -> list[T]:
+        rows = []
+        for source in sources:
+            rows += (found := reader(source))
+            digest = hashlib.sha256(source.file.read_bytes()).hexdigest()
+            files.append(DataFile(name=source.file.name, role=role, sha256=digest, rows=len(found)))
+        return rows
+
+    train, dev = read(data.train, "train", read_examples), read(data.dev, "dev", read_examples)
+    held_out = set(map(fingerprint, read(data.held_out, "held_out", read_texts)))
+    unlabelled = read(data.unlabelled, "unlabelled", read_texts)
+    if not dev:
+        strata = (texts for texts in _strata(train, seed) if len(texts) > 1)
+        chosen = {text for texts in strata for text in texts[: max(1, int(len(texts) * data.dev_share))]}
+        train, dev = _part(train, chosen)
+    dev, _ = _part(dev, held_out)
+    unseen = held_out | {fingerprint(example.text) for example in dev}
+    splits = Splits(train, dev, unlabelled, frozenset(), 0, files).without(unseen)
+    _require_every_label(dev, "The dev set")
+    return splits
+
+
+def folds(splits: Splits, count: int, seed: int) -> Iterator[tuple[Splits, list[Example]]]:
+    """For each fold, the splits without it, and its rows."""
+    texts = [text for stratum in _strata(splits.train, seed) for text in stratum]
+    for fold in range(count):
+        chosen = set(texts[fold::count])
+        yield splits.without(chosen), _part(splits.train, chosen)[1]
+
+
+def _strata(examples: Sequence[Example], seed: int) -> list[list[str]]:
+    """The distinct texts by file and labels, shuffled. Copies of a text go together."""
+    stratum_of = {
+        fingerprint(row.text): (row.source, row.label, row.toxic, row.constructive) for row in examples
+    }
+    strata = defaultdict(list)
+    for text, stratum in stratum_of.items():
+        strata[stratum].append(text)
+    return [random.Random(seed).sample(sorted(texts), len(texts)) for texts in strata.values()]
+
+
+def _part(examples: Sequence[Example], chosen: set[str]) -> tuple[list[Example], list[Example]]:
+    sides: tuple[list[Example], list[Example]] = ([], [])
+    for example in examples:
+        sides[fingerprint(example.text) in chosen].append(example)
+    return sides
+
+
+def _require_every_label(examples: Sequence[Example], what: str) -> None:
+    present = {examples[index].label for index in three_way(examples)}
+    if missing := [label for index, label in enumerate(LABELS) if index not in present]:
+        raise InputError(f"{what} has no {' and no '.join(missing)} rows. Each label needs two or more")

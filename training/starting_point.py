@@ -1,0 +1,67 @@
+"""The model that training starts from, with the heads that the data can teach."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from tokenizers import Tokenizer
+
+from inference.checkpoint import TOKENIZER, open_checkpoint
+from inference.normaliser import Normaliser
+from inference.registry import find_checkpoint
+from inference.torch_engine import load_xbert
+from inference.xbert import XBert
+from schemas.errors import SettingsError
+from schemas.manifest import NormaliserSettings, Transitions
+from schemas.verdict import LABELS, TRAITS
+from training.examples import Example
+from training.pretrained import load_pretrained
+from training.recipe import Model
+
+_NO_TRANSITIONS = ((0.0, 0.0), (0.0, 0.0))
+
+
+class StartingPoint(NamedTuple):
+    model: XBert
+    tokenizer: Tokenizer
+    normaliser: NormaliserSettings
+    transitions: Transitions
+
+
+def starting_point(
+    settings: Model, normaliser: NormaliserSettings, examples: Sequence[Example], unlabelled: Sequence[str]
+) -> StartingPoint:
+    transitions = _NO_TRANSITIONS
+    if settings.continue_from:
+        checkpoint = open_checkpoint(find_checkpoint(settings.continue_from, None))
+        old, tokenizer = load_xbert(checkpoint), Tokenizer.from_buffer(checkpoint.read(TOKENIZER))
+        normaliser, transitions = checkpoint.manifest.normaliser, checkpoint.manifest.span_transitions
+    else:
+        texts = [*(example.text for example in examples), *unlabelled]
+        old, tokenizer = load_pretrained(settings, list(map(Normaliser(normaliser).normalise, texts)))
+
+    had = old.architecture
+    has_spans = any(example.marked for example in examples)
+    if settings.span_head and not has_spans:
+        raise SettingsError("model.span_head: no training file has spans")
+    taught = {trait for trait in TRAITS if any(getattr(example, trait) is not None for example in examples)}
+    heads = {
+        "traits": tuple(trait for trait in TRAITS if trait in had.traits or trait in taught),
+        "span_head": settings.span_head or had.span_head or ("token" if has_spans else None),
+    }
+    model = XBert(had.model_copy(update=heads), settings.dropout)
+    _carry_over(old, model)
+    keeps_tagger = model.architecture.span_head == had.span_head
+    return StartingPoint(model, tokenizer, normaliser, transitions if keeps_tagger else _NO_TRANSITIONS)
+
+
+@torch.no_grad()
+def _carry_over(old: XBert, new: XBert) -> None:
+    outputs = [*LABELS, *new.architecture.traits]
+    rows = [outputs.index(name) for name in (*LABELS, *old.architecture.traits)]
+    same_tagger = new.architecture.span_head == old.architecture.span_head
+    for name, weight in old.named_parameters():
+        if name.startswith("head.3."):
+            new.get_parameter(name)[rows] = weight
+        elif same_tagger or not name.startswith("span_"):
+            new.get_parameter(name).copy_(weight)
