@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMMENTS = $(wildcard $(DATA)/vihsd/*.csv)
 
-.PHONY: demo test lint starter bench chaos steady need-data
+.PHONY: demo test lint starter ablation bench chaos steady need-data
 
 demo: .venv/has-local
 	$(BIN)/xbertd demo $(if $(FILE),"$(FILE)") $(ARGS)
@@ -21,6 +21,9 @@ starter: need-data .venv/has-train
 	$(BIN)/xbertd train --recipe training/recipes/starter.toml --data-dir "$(DATA)" \
 		--work-dir build/teachers --output build/starter
 	cp build/starter/* inference/starter/
+
+ablation: need-data .venv/has-train
+	$(BIN)/python -m benchmarks.ablation "$(DATA)"
 
 bench: need-data .venv/has-dev
 	$(BIN)/python -m benchmarks.throughput $(COMMENTS) $(ARGS)

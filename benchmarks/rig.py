@@ -50,7 +50,9 @@ class Rig:
         self._workers: list[LocalWorker] = []
         self._log_numbers = count()
         self._admin = KafkaAdmin(self.settings)
-        self._producer = confluent_kafka.Producer({"bootstrap.servers": self.settings.kafka_brokers})
+        self._producer = confluent_kafka.Producer(
+            {"bootstrap.servers": self.settings.kafka_brokers, "log_level": 0}
+        )
 
     def worker(self, **settings: object) -> LocalWorker:
         variables = self.stack.variables() | {variable(name): str(value) for name, value in settings.items()}

@@ -2,7 +2,9 @@
 
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 import typer
@@ -17,18 +19,30 @@ _SWAPS = 6
 _TRICKLE_SECONDS = 0.02
 
 
-def megabytes(worker: LocalWorker) -> int:
-    """Resident memory of the worker and its models' processes. Pages that they share count twice."""
+class Memory(NamedTuple):
+    """Of the worker and its models' processes, in MB."""
+
+    proportional: int
+    """A page that they share counts once."""
+    resident: int
+    """A page that they share counts for each."""
+
+    def __str__(self) -> str:
+        return f"{self.proportional} ({self.resident} resident)"
+
+
+def megabytes(worker: LocalWorker) -> Memory:
     process = psutil.Process(worker.process.pid)
-    try:
-        return round(sum(each.memory_info().rss for each in (process, *process.children())) / 1e6)
-    except psutil.NoSuchProcess:
-        return megabytes(worker)
+    readings = []
+    for each in (process, *process.children()):
+        with suppress(psutil.NoSuchProcess):
+            readings.append(each.memory_full_info())
+    return Memory(*(round(sum(getattr(each, kind) for each in readings) / 1e6) for kind in ("pss", "rss")))
 
 
 def measure_swaps(rig: Rig, worker: LocalWorker, models: TwoModels, texts: list[str]) -> dict[str, object]:
     """Comments trickle in, so any pause shows as the wait of the comment that meets it."""
-    first, done, peak, delays = rig.sent, threading.Event(), 0, []
+    first, done, peak, delays = rig.sent, threading.Event(), Memory(0, 0), []
 
     def trickle() -> None:
         nonlocal peak

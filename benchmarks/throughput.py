@@ -18,7 +18,7 @@ _BATCH = 1024
 def engine_rate(texts: Sequence[str]) -> float:
     scorer = load_scorer(STARTER, "cpu")
     return rate(
-        lambda some: [scorer.score(some[at : at + _BATCH]) for at in range(0, len(some), _BATCH)], texts
+        lambda some: [scorer.assess(some[at : at + _BATCH]) for at in range(0, len(some), _BATCH)], texts
     )
 
 

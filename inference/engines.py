@@ -5,15 +5,17 @@ import os
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Protocol
 
 from inference.checkpoint import Checkpoint
-from inference.encoding import Window
 from schemas.errors import SettingsError
 from schemas.settings import Device
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from inference.encoding import Window
 
 _GPU_DEVICE_FILES = (Path("/dev/nvidiactl"), Path("/dev/dxg"))
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
@@ -28,7 +30,7 @@ class Engine(Protocol):
     concurrency: int
     """How many batches may run at once."""
 
-    def logits(self, windows: Sequence[Window]) -> NDArray[np.float32]:
+    def logits(self, windows: Sequence["Window"]) -> "NDArray[np.float32]":
         """A row of XBert's logits for each window. Raises MemoryError if the batch is too large."""
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from inference.policy import Model, judge
-from inference.scorer import PROBES
+from inference.policy import PROBES, Model, judge
 from schemas.comment import Comment
 from schemas.errors import ModelError
 from schemas.verdict import Verdict

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from inference.policy import Assessment
-from inference.scorer import load_scorer
 from schemas.errors import CheckpointError, ModelError, XbertdError
 from schemas.manifest import Manifest
 from schemas.settings import Device
@@ -75,6 +74,9 @@ class ModelProcess:
 
 
 def _serve(parent: Connection) -> None:
+    # Only the child pays for the numerical libraries.
+    from inference.scorer import load_scorer
+
     try:
         scorer = load_scorer(*parent.recv())
     except XbertdError as error:

@@ -8,6 +8,9 @@ from schemas.comment import MAX_TEXT_LENGTH, Comment
 from schemas.manifest import Manifest, Thresholds
 from schemas.verdict import LABELS, Label, Span, Trait, Verdict
 
+# Any working model scores these. The long one fills a window.
+PROBES = ("", "Chào bạn, hôm nay trời đẹp quá!", "xin chào hello " * 200)
+
 
 class Assessment(NamedTuple):
     label: Label

@@ -12,12 +12,18 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from inference.checkpoint import HASHED_FILES, MANIFEST, STARTER, Checkpoint, new_folder, open_checkpoint
-from inference.scorer import load_scorer
 from schemas.errors import CheckpointError, SettingsError, describe
-from schemas.manifest import VERSION_PATTERN, Pointer
+from schemas.manifest import VERSION_PATTERN, Manifest, Pointer
 from schemas.settings import named
 
 _CARD = "README.md"
+
+
+def _proven(folder: Path) -> Manifest:
+    # Imported here, because a worker reads the registry and keeps its model in another process.
+    from inference.scorer import load_scorer
+
+    return load_scorer(folder, "cpu").manifest
 
 
 class Registry:
@@ -67,7 +73,7 @@ class Registry:
 
     def add(self, source: Path) -> str:
         """Copy a checkpoint in, if it loads and scores. Returns its version."""
-        manifest = load_scorer(source, "cpu").manifest
+        manifest = _proven(source)
         target = self._versions / manifest.version
         with self._locked():
             if not target.exists():
@@ -81,7 +87,7 @@ class Registry:
 
     def promote(self, version: str) -> None:
         """Point to a version, if it loads and scores."""
-        load_scorer(self.open(version).folder, "cpu")
+        _proven(self.open(version).folder)
         with self._locked():
             try:
                 history = self.history()

@@ -13,16 +13,13 @@ from inference.batching import batches_by_length
 from inference.checkpoint import TOKENIZER, Checkpoint, open_checkpoint
 from inference.encoding import TextEncoder, Window
 from inference.engines import Engine, load_engine
-from inference.policy import Assessment, choose_label
+from inference.policy import PROBES, Assessment, choose_label
 from inference.spans import toxic_tags, whole_word_spans
 from schemas.errors import CheckpointError, ModelError, XbertdError
 from schemas.settings import Device
 from schemas.verdict import LABELS
 
 Scores = NDArray[np.float64]
-
-# Any working model scores these. The long one fills a window.
-PROBES = ("", "Chào bạn, hôm nay trời đẹp quá!", "xin chào hello " * 200)
 
 
 def softmax(logits: NDArray[np.floating], temperature: float) -> Scores:

@@ -15,15 +15,15 @@ from typing import Any, Literal, NamedTuple
 from schemas.comment import parse_json
 from schemas.errors import InputError
 
-Format = Literal["csv", "tsv-unquoted", "xlsx", "json", "jsonl", "lines"]
+Format = Literal["csv", "tsv-unquoted", "xlsx", "json", "lines"]
 
 _FORMATS: dict[str, Format] = {
     ".csv": "csv",
     ".tsv": "csv",
     ".xlsx": "xlsx",
     ".json": "json",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
+    ".jsonl": "json",
+    ".ndjson": "json",
 }
 _DELIMITERS = ",;\t"
 _HEADER_WITHIN = 20
@@ -107,7 +107,13 @@ class Table:
             items = enumerate(self._json("".join(lines), 1), 1)
             return (self._object_row(f"{self}, item {number}", item, columns) for number, item in items)
         if format in ("csv", "tsv-unquoted"):
-            return self._under_header(self._cells(lines, delimiter, quoted=format == "csv"), columns)
+            # A header typed as "id, text" has rows typed the same way.
+            spaced = f"{delimiter} " in max(
+                head, key=lambda line: _header_rank(_split(line, delimiter), columns)
+            )
+            quoting = csv.QUOTE_MINIMAL if format == "csv" else csv.QUOTE_NONE
+            cells = self._cells(lines, delimiter, quoting=quoting, skipinitialspace=spaced)
+            return self._under_header(cells, columns)
         filled = ((number, line.rstrip("\r\n")) for number, line in enumerate(lines, 1) if line.strip())
         if format == "lines":
             return (self._object_row(self._at(number), {"text": line}, columns) for number, line in filled)
@@ -132,11 +138,9 @@ class Table:
         values = list(item.values())
         return Row(place, {key: values[at] for key, at in _locate(place, list(item), columns).items()})
 
-    def _cells(self, lines: Iterable[str], delimiter: str, *, quoted: bool) -> Iterator[Cells]:
+    def _cells(self, lines: Iterable[str], delimiter: str, **dialect: Any) -> Iterator[Cells]:
         csv.field_size_limit(_MAX_CELL_LENGTH)
-        reader = csv.reader(
-            lines, delimiter=delimiter, strict=True, quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-        )
+        reader = csv.reader(lines, delimiter=delimiter, strict=True, **dialect)
         line = 1
         try:
             for cells in reader:

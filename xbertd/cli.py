@@ -50,6 +50,8 @@ def xbertd(
 
 
 def main() -> None:
+    # A terminal that can't show Vietnamese gets question marks. Verdicts are written as bytes.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     # Unwinding stops the servers that a command has started, and removes half-written folders.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:

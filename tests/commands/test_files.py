@@ -73,6 +73,7 @@ def test_a_workbook(tmp_path):
 
 
 def test_options(tmp_path):
+    assert read(tmp_path, "a.csv", 'id, text\n1, "a, b"') == [("1", "a, b")]
     assert read(tmp_path, "a.csv", delimited().encode("utf-16"), encoding="utf-16") == ROWS
     assert read(tmp_path, "a.csv", delimited(("Mã", "Lời")), "mã", text_column="lời") == ROWS
     assert read(tmp_path, "a.tsv", 'id\ttext\n1\t"a" b', format="tsv-unquoted") == [("1", '"a" b')]
