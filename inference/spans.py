@@ -8,6 +8,8 @@ from schemas.manifest import Transitions
 
 # Stops a span from swallowing a whole text that has no spaces.
 _LONGEST_WORD = 30
+# Keeps the verdict on the longest text within a Kafka message.
+MAX_SPANS = 1000
 
 
 def toxic_tags(logits: Sequence[float], threshold: float, transitions: Transitions) -> list[bool]:
@@ -50,4 +52,4 @@ def whole_word_spans(text: str, tokens: Sequence[tuple[int, int]]) -> list[tuple
             spans[-1] = spans[-1][0], max(end, spans[-1][1])
         else:
             spans.append((start, end))
-    return spans
+    return spans[:MAX_SPANS]

@@ -12,6 +12,15 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from inference.headers import (
+    TEXT_NAMES,
+    Column,
+    find_delimiter,
+    header_index,
+    header_rank,
+    locate,
+    split_line,
+)
 from schemas.comment import parse_json
 from schemas.errors import InputError
 
@@ -25,29 +34,10 @@ _FORMATS: dict[str, Format] = {
     ".jsonl": "json",
     ".ndjson": "json",
 }
-_DELIMITERS = ",;\t"
 _HEADER_WITHIN = 20
 _MAX_CELL_LENGTH = 2**24
 
 Cells = tuple[int, Sequence[Any]]
-
-
-@dataclass(frozen=True)
-class Column:
-    """A column to look for: the one that the user named, or else the first of its usual names."""
-
-    usual_names: Sequence[str]
-    flag: str = ""
-    chosen: str | None = None
-    required: bool = False
-
-    @property
-    def needed(self) -> bool:
-        return self.required or self.chosen is not None
-
-    def find(self, names: Sequence[str]) -> str | None:
-        wanted = [_plain(self.chosen)] if self.chosen is not None else self.usual_names
-        return next((name for name in wanted if name in names), None)
 
 
 class Row(NamedTuple):
@@ -69,7 +59,7 @@ class Table:
 
     def rows(self, columns: Mapping[str, Column]) -> Iterator[Row]:
         """Each row's text and its values in `columns`. Only blank rows are passed over."""
-        columns = {"text": Column(_TEXT_NAMES, "--text-column", self.text_column, required=True), **columns}
+        columns = {"text": Column(TEXT_NAMES, "--text-column", self.text_column, required=True), **columns}
         format = self.format or _FORMATS.get(self.path.suffix.lower())
         try:
             if format == "xlsx":
@@ -101,7 +91,7 @@ class Table:
         if "\0" in head[0]:
             raise self._wrong_encoding()
         lines = chain(head, file)
-        delimiter = _delimiter(head, columns)
+        delimiter = find_delimiter(head, columns)
         format = format or _format_of(head, delimiter, columns)
         if format == "json" and "".join(head).lstrip().startswith("["):
             items = enumerate(self._json("".join(lines), 1), 1)
@@ -109,7 +99,7 @@ class Table:
         if format in ("csv", "tsv-unquoted"):
             # A header typed as "id, text" has rows typed the same way.
             spaced = f"{delimiter} " in max(
-                head, key=lambda line: _header_rank(_split(line, delimiter), columns)
+                head, key=lambda line: header_rank(split_line(line, delimiter), columns)
             )
             quoting = csv.QUOTE_MINIMAL if format == "csv" else csv.QUOTE_NONE
             cells = self._cells(lines, delimiter, quoting=quoting, skipinitialspace=spaced)
@@ -136,7 +126,7 @@ class Table:
         if not isinstance(item, dict):
             raise InputError(f"{place}: expected a JSON object")
         values = list(item.values())
-        return Row(place, {key: values[at] for key, at in _locate(place, list(item), columns).items()})
+        return Row(place, {key: values[at] for key, at in locate(place, list(item), columns).items()})
 
     def _cells(self, lines: Iterable[str], delimiter: str, **dialect: Any) -> Iterator[Cells]:
         csv.field_size_limit(_MAX_CELL_LENGTH)
@@ -180,9 +170,9 @@ class Table:
         head = list(islice(rows, _HEADER_WITHIN))
         if not head:
             return
-        start = _header_index([cells for _, cells in head], columns)
+        start = header_index([cells for _, cells in head], columns)
         line, header = head[start]
-        located = _locate(self._at(line), header, columns)
+        located = locate(self._at(line), header, columns)
         for line, cells in chain(head[start + 1 :], rows):
             if any(cells[len(header) :]) or len(cells) <= located["text"]:
                 raise InputError(
@@ -194,75 +184,12 @@ class Table:
                 yield Row(self._at(line), {key: cells[at] for key, at in located.items() if at < len(cells)})
 
 
-_TEXT_NAMES = (
-    *("text", "free_text", "comment_text", "comment", "content", "body", "message", "tweet", "sentence"),
-    *("comments", "nội_dung", "noi_dung", "bình_luận", "binh_luan"),
-)
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
-
-
-def _header_rank(cells: Sequence[str], columns: Mapping[str, Column]) -> int:
-    """How many of the columns these cells name; none unless the text's is among them."""
-    names = [_plain(cell) for cell in cells]
-    if columns["text"].find(names) is None:
-        return 0
-    return sum(column.find(names) is not None for column in columns.values())
-
-
-def _header_index(head: Sequence[Sequence[str]], columns: Mapping[str, Column]) -> int:
-    """What stands above the header is a title. A data row that happens to say "comment" is no header."""
-    widths = [sum(bool(cell.strip()) for cell in cells) for cells in head]
-
-    def rank(index: int) -> int:
-        named = _header_rank(head[index], columns)
-        below_titles = all(width == 1 or width < widths[index] for width in widths[:index])
-        return named if named > 1 or below_titles else 0
-
-    return max(range(len(head)), key=rank)
-
-
-def _split(line: str, delimiter: str) -> list[str]:
-    return [cell.strip().strip('"') for cell in line.split(delimiter)]
-
-
-def _delimiter(head: Sequence[str], columns: Mapping[str, Column]) -> str:
-    """The separator under which one of the first lines is the best header."""
-
-    def fit(delimiter: str) -> tuple[int, int]:
-        lines = (_split(line, delimiter) for line in head)
-        rank, cells = max(
-            ((_header_rank(cells, columns), cells) for cells in lines), key=lambda pair: pair[0]
-        )
-        return rank, len(cells)
-
-    return max(_DELIMITERS, key=fit)
-
-
 def _format_of(head: Sequence[str], delimiter: str, columns: Mapping[str, Column]) -> Format:
     """For standard input, and for files whose name doesn't tell."""
     first = next((line for line in head if line.strip()), "")
     if re.match(r'\s*(\[\s*)?\{\s*"|\s*\[\s*$', first):
         return "json"
-    header = _split(first, delimiter)
+    header = split_line(first, delimiter)
     # A space after the comma is prose.
-    is_header = len(header) > 1 and f"{delimiter} " not in first and _header_rank(header, columns)
+    is_header = len(header) > 1 and f"{delimiter} " not in first and header_rank(header, columns)
     return "csv" if is_header or any(column.chosen for column in columns.values()) else "lines"
-
-
-def _locate(place: str, header: Sequence[str], columns: Mapping[str, Column]) -> dict[str, int]:
-    names = [_plain(name) for name in header]
-    located = {}
-    for key, column in columns.items():
-        name = column.find(names)
-        if name is None and column.needed:
-            found = ", ".join(repr(name[:30]) for name in header[:20])
-            wanted = key if column.chosen is None else repr(column.chosen)
-            raise InputError(f"{place}: no {wanted} column among {found}. Name it with {column.flag}")
-        if name is not None:
-            if names.count(name) > 1:
-                raise InputError(f"{place}: more than one column is named {name!r}")
-            located[key] = names.index(name)
-    return located

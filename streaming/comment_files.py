@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from inference.tables import Column, Table
+from inference.headers import Column
+from inference.tables import Table
 from schemas.comment import Comment, InvalidCommentError, comment_from_fields
 from schemas.errors import InputError
 

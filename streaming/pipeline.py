@@ -50,6 +50,7 @@ class Pipeline:
     async def process(self, batch: Batch) -> None:
         """Returns only when the batch is safe to commit."""
         if not batch.records:
+            self._health.note_progress()
             return
         with metrics.STAGE_SECONDS.labels("parse").time():
             records, comments, rejected = self._parse(batch.records)

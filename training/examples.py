@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from inference.headers import Column
 from inference.normaliser import Normaliser
-from inference.tables import Column, Table
+from inference.tables import Table
 from schemas.comment import storable
 from schemas.errors import InputError
 from schemas.manifest import NormaliserSettings

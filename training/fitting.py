@@ -124,7 +124,7 @@ class Learner(nn.Module):
         epochs: Sequence[Encoded],
         settings: Fit,
         progress: Progress,
-        state_file: Path,
+        state_file: Path | None,
         after_epoch: Callable[[int], None],
     ) -> None:
         windows = [rows.windows for rows in epochs]

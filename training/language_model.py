@@ -73,7 +73,7 @@ class LanguageModel(nn.Module):
             self(shown, mask, asked), torch.searchsorted(self.used, tokens[asked])
         )
 
-    def tune(self, settings: Optimising, progress: Progress, state_file: Path) -> None:
+    def tune(self, settings: Optimising, progress: Progress, state_file: Path | None) -> None:
         epochs = [self._windows] * settings.epochs
         job = Job(
             "Language model",

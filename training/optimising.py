@@ -42,7 +42,7 @@ class Job:
     after_epoch: Callable[[int], None] = lambda _: None
 
 
-def optimise(job: Job, settings: Optimising, progress: Progress, state_file: Path) -> None:
+def optimise(job: Job, settings: Optimising, progress: Progress, state_file: Path | None) -> None:
     """Leaves the module on the CPU. Goes on from `state_file` if it exists, and saves to it as it goes."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
     job.module.to(device)
@@ -54,7 +54,7 @@ def optimise(job: Job, settings: Optimising, progress: Progress, state_file: Pat
     ]
     optimiser = torch.optim.AdamW(parameter_groups(job, settings), fused=True)
     peaks = [group["lr"] for group in optimiser.param_groups]
-    done = _restore(state_file, job.module, optimiser) if state_file.exists() else 0
+    done = _restore(state_file, job.module, optimiser) if state_file and state_file.exists() else 0
     if done:
         progress.console.print(f"{job.name}: resuming after step {done:,} of {len(steps):,}")
     task = progress.add_task(job.name, total=len(steps), completed=done)
@@ -75,7 +75,7 @@ def optimise(job: Job, settings: Optimising, progress: Progress, state_file: Pat
         torch.nn.utils.clip_grad_norm_(job.module.parameters(), 1.0)
         optimiser.step()
         optimiser.zero_grad()
-        if time.monotonic() - saved_at >= 60 * settings.save_minutes:
+        if state_file and time.monotonic() - saved_at >= 60 * settings.save_minutes:
             _save(state_file, job.module, optimiser, step + 1)
             saved_at = time.monotonic()
         progress.update(task, advance=1, description=f"{job.name}, epoch {epoch + 1}")

@@ -1,6 +1,7 @@
 """One training run, from a recipe to a checkpoint, or with folds to a folder of them."""
 
 import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -33,12 +34,12 @@ from training.starting_point import starting_point
 CROSS_VALIDATION = "cross-validation.json"
 
 
-def train(recipe: Recipe, output: Path, progress: Progress, work: Path) -> Report | None:
+def train(recipe: Recipe, output: Path, progress: Progress, work: Path | None) -> Report | None:
     """`output` appears whole or not at all. With folds, returns the report on each row's unseen verdict.
 
     `work` keeps every finished model and the state of the current one, so a second run goes on from there.
     """
-    with new_folder(output) as folder:
+    with new_folder(output) as folder, tempfile.TemporaryDirectory() as scratch:
         splits = load_splits(recipe.data, recipe.fit.seed)
         counts = Counter(example.label for example in splits.train)
         by_label = (f"{counts[at]:,} {label}" for at, label in enumerate(PARTIAL_LABELS) if counts[at])
@@ -47,7 +48,7 @@ def train(recipe: Recipe, output: Path, progress: Progress, work: Path) -> Repor
             f"{len(splits.unlabelled):,} unlabelled, {len(splits.dev):,} dev; "
             f"{splits.leaks_removed:,} rows removed as dev or held-out texts"
         )
-        run = _Run(splits, progress, work)
+        run = _Run(splits, progress, work or Path(scratch), resumable=work is not None)
         if not recipe.data.folds:
             shutil.copytree(run.checkpoint(recipe, "the model"), folder, dirs_exist_ok=True)
             return None
@@ -71,6 +72,7 @@ class _Run:
     splits: Splits
     progress: Progress
     work: Path
+    resumable: bool
 
     def checkpoint(self, recipe: Recipe, role: str) -> Path:
         splits = self.splits
@@ -80,11 +82,11 @@ class _Run:
             self.progress.console.print(f"Training {role}")
             states = kept.with_name(f"{kept.name}-state")
             with new_folder(kept) as folder:
-                self._make(recipe, folder, states)
+                self._make(recipe, folder, states if self.resumable else None)
             shutil.rmtree(states, ignore_errors=True)
         return kept
 
-    def _make(self, recipe: Recipe, folder: Path, states: Path) -> None:
+    def _make(self, recipe: Recipe, folder: Path, states: Path | None) -> None:
         splits, progress, fit = self.splits, self.progress, recipe.fit
         teach = self._teachers(recipe, recipe.distil) if recipe.distil else None
         torch.manual_seed(fit.seed)
@@ -99,7 +101,9 @@ class _Run:
         if recipe.language_model:
             corpus = list(dict.fromkeys(map(spell, [*texts, *splits.unlabelled])))
             language_model = LanguageModel(model, start.tokenizer, encoder, corpus)
-            language_model.tune(recipe.language_model, progress, states / "language-model.safetensors")
+            language_model.tune(
+                recipe.language_model, progress, states and states / "language-model.safetensors"
+            )
         if extra := augmented_rows(splits, start, spell, language_model, recipe.augment, fit.seed):
             progress.console.print(f"{len(extra):,} rows added by augmentation")
         labelled = labelled_lesson([*splits.train, *extra], fit)
@@ -115,7 +119,7 @@ class _Run:
             progress.console.print(f"Epoch {epoch}: dev macro-F1 {100 * score:.2f}")
 
         learner = Learner(model, start.transitions)
-        learner.fit(epochs, fit, progress, states / "fit.safetensors", report_epoch)
+        learner.fit(epochs, fit, progress, states and states / "fit.safetensors", report_epoch)
         write_checkpoint(folder, start._replace(transitions=learner.transitions), recipe, splits, dev_windows)
 
     def _teachers(self, recipe: Recipe, distil: Distil) -> Teach:

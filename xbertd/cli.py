@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from schemas.errors import SettingsError, XbertdError
-from xbertd.commands import comments, local, models, service, status, training
+from xbertd.commands import comments, evaluate, local, models, service, status, train
 
 _EXTRA_OF_MODULE = {
     **dict.fromkeys(
@@ -27,8 +27,8 @@ for command in (
     status.status,
     service.replay,
     service.migrate,
-    training.train,
-    training.evaluate,
+    train.train,
+    evaluate.evaluate,
 ):
     app.command()(command)
 app.add_typer(service.topics, name="topics")

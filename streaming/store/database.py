@@ -106,13 +106,15 @@ def _deadline(link: connection, seconds: float) -> Iterator[None]:
 
 
 def _explained(error: psycopg2.Error) -> XbertdError:
-    state = error.pgcode or ""
+    state = error.pgcode
+    if not state:
+        # It has a line for each address that was tried, and the cause may be on any of them.
+        attempts = " ".join(str(error).split())
+        if any(refusal in attempts for refusal in _LASTING_REFUSALS):
+            return SettingsError(f"{named('database_url')}: {attempts}")
+        return OutageError(f"Postgres doesn't answer at {named('database_url')}: {attempts}")
     # The lines after the first, and the message of a data error, quote the rows.
     message = type(error).__name__ if state.startswith("22") else str(error).strip().partition("\n")[0]
-    if not state:
-        if any(refusal in message for refusal in _LASTING_REFUSALS):
-            return SettingsError(f"{named('database_url')}: {message}")
-        return OutageError(f"Postgres doesn't answer at {named('database_url')}: {message}")
     if state.startswith(_PASSING_STATES):
         return OutageError(f"Postgres is unavailable: {message}")
     if state == "42P01":

@@ -8,6 +8,7 @@ import pytest
 from schemas.errors import OutageError, XbertdError
 from streaming.store.database import Database
 from streaming.store.migrate import MIGRATIONS, migrate
+from xbertd.local.daemon import free_ports
 
 
 @pytest.fixture
@@ -49,6 +50,8 @@ def test_a_standby_is_an_outage_and_a_data_error_quotes_no_row(site):
 
 def test_a_wrong_password_stops_the_worker_at_once(site):
     url = site.variables["XBERTD_DATABASE_URL"].replace("xbertd:", "xbertd:a-wrong-guess")
+    # As with `localhost` on a host whose Postgres has no IPv6: the first address is not the one that answers.
+    url = url.replace("@", f"@127.0.0.1:{free_ports(1)[0]},")
     worker = site.worker(database_url=url, startup_timeout=600, ready=False)
     assert worker.process.wait(60) == 1
     assert "XBERTD_DATABASE_URL" in worker.events("worker_failed")[0]["error"]

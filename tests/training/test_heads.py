@@ -51,6 +51,7 @@ def test_spans_cover_whole_words_and_join_across_spaces():
     text = "đồ ngốc xít, đi🖕đi"
     spans = whole_word_spans(text, [(0, 0), (4, 5), (8, 9), (9, 10), (15, 16)])
     assert [text[start:end] for start, end in spans] == ["ngốc xít", "🖕"]
+    assert len(whole_word_spans("a," * 2000, [(at, at + 1) for at in range(0, 4000, 2)])) == 1000
 
 
 @pytest.fixture(scope="module", params=["token", "crf"])

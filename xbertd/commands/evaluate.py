@@ -1,18 +1,15 @@
-"""`train` and `evaluate`."""
+"""`evaluate`: a checkpoint's scores on a labelled file."""
 
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from schemas.errors import InputError, SettingsError
-from schemas.settings import ModelSettings, RegistrySettings, named
+from schemas.settings import ModelSettings
 from xbertd.commands.comments import open_model
-from xbertd.commands.models import open_registry, publish
-from xbertd.display import console, notices, show_table
+from xbertd.display import console, show_table
 from xbertd.options import (
-    FILE_HELP,
     AsJson,
     Encoding,
     File,
@@ -27,7 +24,7 @@ if TYPE_CHECKING:
     from training.evaluation import Report
 
 
-def _reading(
+def reading_flags(
     text_column: str | None,
     label_column: str | None,
     pairs: list[str] | None,
@@ -50,85 +47,6 @@ def _reading(
         "format": format,
         "encoding": encoding,
     }
-
-
-@with_settings
-def train(
-    settings: RegistrySettings,
-    files: Annotated[list[Path] | None, typer.Argument(help=f"Labelled comments. {FILE_HELP}")] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="A new folder for the checkpoint.")
-    ] = None,
-    promote: Annotated[bool, typer.Option("--promote", help="Promote it in the registry.")] = False,
-    recipe: Annotated[Path | None, typer.Option(help="A TOML file of settings. Flags override it.")] = None,
-    data_dir: Annotated[Path | None, typer.Option(help="Where the recipe's files are.")] = None,
-    work_dir: Annotated[
-        Path | None, typer.Option(help="Save progress here. The same command then resumes.")
-    ] = None,
-    dev: Annotated[
-        list[Path] | None, typer.Option(help="Labelled comments to choose on. Unset: a tenth of FILES.")
-    ] = None,
-    held_out: Annotated[
-        list[Path] | None, typer.Option(help="A test file, whose texts are never trained on. Repeatable.")
-    ] = None,
-    encoder: Annotated[str | None, typer.Option(help="A BERT- or RoBERTa-family Hub name or folder.")] = None,
-    continue_from: Annotated[str | None, typer.Option(help="A checkpoint to start from, or starter.")] = None,
-    layers: Annotated[int | None, typer.Option(help="Keep only the encoder's first layers.")] = None,
-    folds: Annotated[
-        int | None, typer.Option(help="Cross-validate, and keep the folds as an ensemble.")
-    ] = None,
-    epochs: int | None = None,
-    batch_size: int | None = None,
-    learning_rate: float | None = None,
-    seed: int | None = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    label: LabelMeanings = None,
-    format: FileFormat = None,
-    encoding: Encoding = None,
-) -> None:
-    """Fit XBert on labelled files. The checkpoint goes to --output, to the registry, or to both."""
-    from rich.progress import MofNCompleteColumn, Progress
-
-    from inference.checkpoint import open_checkpoint
-    from training.recipe import load_recipe
-
-    reading = _reading(text_column, label_column, label, format, encoding)
-    named_files = {"train": files, "dev": dev, "held_out": held_out}
-    data = {
-        role: [{"file": path.absolute(), **reading} for path in paths]
-        for role, paths in named_files.items()
-        if paths
-    }
-    flags: dict[str, dict[str, Any]] = {
-        "data": {**data, "folds": folds},
-        "model": {"encoder": encoder, "continue_from": continue_from, "layers": layers},
-        "fit": {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, "seed": seed},
-    }
-    plan = load_recipe(recipe, data_dir, flags)
-    if plan.data.folds and (promote or output is None):
-        raise SettingsError(
-            "Folds make an ensemble, which workers can't serve. Give --output, and no --promote"
-        )
-    if output is None and settings.registry is None:
-        raise SettingsError(f"Say where the checkpoint goes, with --output or {named('registry')}")
-    registry = open_registry(settings, create=True) if settings.registry or promote else None
-
-    from training import run
-
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = output or Path(scratch) / "checkpoint"
-        with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=notices) as progress:
-            cross_validation = run.train(plan, folder, progress, work_dir or Path(scratch))
-        if cross_validation:
-            _show(cross_validation)
-            return
-        manifest = open_checkpoint(folder).manifest
-        print(f"Trained {manifest.version}{f' in {output}' if output else ''}")
-        figures = manifest.provenance.dev_metrics.items()
-        show_table("On the dev set", ["", ""], ((name, f"{100 * value:.2f}") for name, value in figures))
-        if registry:
-            publish(registry, folder, promote=promote)
 
 
 @with_settings
@@ -156,7 +74,7 @@ def evaluate(
     from training.examples import fingerprint, read_examples
     from training.recipe import Source
 
-    reading = _reading(text_column, label_column, label, format, encoding)
+    reading = reading_flags(text_column, label_column, label, format, encoding)
     examples = read_examples(Source(file=file, **reading))
     names = [str(member) for name in model or () for member in checkpoints_in(Path(name))]
     members = [open_model(name, settings) for name in names] or [open_model(None, settings)]
@@ -177,14 +95,14 @@ def evaluate(
     if as_json:
         print(result.model_dump_json(indent=2))
     else:
-        _show(result)
+        show_report(result)
 
 
 def _with_interval(score: float, interval: tuple[float, float]) -> str:
     return f"{100 * score:.2f} (95% interval {100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
 
 
-def _show(report: "Report") -> None:
+def show_report(report: "Report") -> None:
     console.print(f"{report.model_version} on {report.rows:,} rows\n")
     for task, scores in report.tasks.items():
         figures = [

@@ -1,0 +1,86 @@
+"""Find a table's header, and the wanted columns in it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from schemas.errors import InputError
+
+_DELIMITERS = ",;\t"
+TEXT_NAMES = (
+    *("text", "free_text", "comment_text", "comment", "content", "body", "message", "tweet", "sentence"),
+    *("comments", "nội_dung", "noi_dung", "bình_luận", "binh_luan"),
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column to look for: the one that the user named, or else the first of its usual names."""
+
+    usual_names: Sequence[str]
+    flag: str = ""
+    chosen: str | None = None
+    required: bool = False
+
+    @property
+    def needed(self) -> bool:
+        return self.required or self.chosen is not None
+
+    def find(self, names: Sequence[str]) -> str | None:
+        wanted = [_plain(self.chosen)] if self.chosen is not None else self.usual_names
+        return next((name for name in wanted if name in names), None)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def header_rank(cells: Sequence[str], columns: Mapping[str, Column]) -> int:
+    """How many of the columns these cells name; none unless the text's is among them."""
+    names = [_plain(cell) for cell in cells]
+    if columns["text"].find(names) is None:
+        return 0
+    return sum(column.find(names) is not None for column in columns.values())
+
+
+def header_index(head: Sequence[Sequence[str]], columns: Mapping[str, Column]) -> int:
+    """What stands above the header is a title. A data row that happens to say "comment" is no header."""
+    widths = [sum(bool(cell.strip()) for cell in cells) for cells in head]
+
+    def rank(index: int) -> int:
+        named = header_rank(head[index], columns)
+        below_titles = all(width == 1 or width < widths[index] for width in widths[:index])
+        return named if named > 1 or below_titles else 0
+
+    return max(range(len(head)), key=rank)
+
+
+def split_line(line: str, delimiter: str) -> list[str]:
+    return [cell.strip().strip('"') for cell in line.split(delimiter)]
+
+
+def find_delimiter(head: Sequence[str], columns: Mapping[str, Column]) -> str:
+    """The separator under which one of the first lines is the best header."""
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        lines = (split_line(line, delimiter) for line in head)
+        rank, cells = max(((header_rank(cells, columns), cells) for cells in lines), key=lambda pair: pair[0])
+        return rank, len(cells)
+
+    return max(_DELIMITERS, key=fit)
+
+
+def locate(place: str, header: Sequence[str], columns: Mapping[str, Column]) -> dict[str, int]:
+    names = [_plain(name) for name in header]
+    located = {}
+    for key, column in columns.items():
+        name = column.find(names)
+        if name is None and column.needed:
+            found = ", ".join(repr(name[:30]) for name in header[:20])
+            wanted = key if column.chosen is None else repr(column.chosen)
+            raise InputError(f"{place}: no {wanted} column among {found}. Name it with {column.flag}")
+        if name is not None:
+            if names.count(name) > 1:
+                raise InputError(f"{place}: more than one column is named {name!r}")
+            located[key] = names.index(name)
+    return located
