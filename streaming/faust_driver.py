@@ -8,6 +8,7 @@ checks that each override still overrides something.
 
 import asyncio
 import functools
+import math
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
@@ -39,11 +40,25 @@ _BATCHES_IN_FLIGHT = 3
 _SESSION_SECONDS = 8
 _HANDOVER_SECONDS = 3
 _COMMIT_SECONDS = 2
+_METADATA_SECONDS = 0.1
 
 # aiokafka has no setting for this, and a broker's default is to create any topic that is asked about.
 aiokafka.client.MetadataRequest = functools.partial(
     aiokafka.client.MetadataRequest, allow_auto_topic_creation=False
 )
+
+
+def _pace_metadata_requests(client: Any) -> None:
+    """While a partition has no leader, aiokafka asks for one in a loop that would take a whole core."""
+    update, asked_at = client._metadata_update, 0.0
+
+    async def paced(*arguments: Any) -> Any:
+        nonlocal asked_at
+        await asyncio.sleep(max(0, asked_at + _METADATA_SECONDS - time.monotonic()))
+        asked_at = time.monotonic()
+        return await update(*arguments)
+
+    client._metadata_update = paced
 
 
 class Outgoing(NamedTuple):
@@ -67,7 +82,7 @@ class _GroupMember(driver.AIOKafkaConsumerThread):
 
     def _create_worker_consumer(self, transport: Any) -> Any:
         settings = self.app.settings
-        return aiokafka.AIOKafkaConsumer(
+        consumer = aiokafka.AIOKafkaConsumer(
             **client_options(settings),
             group_id=settings.group,
             partition_assignment_strategy=[RoundRobinPartitionAssignor],
@@ -82,6 +97,8 @@ class _GroupMember(driver.AIOKafkaConsumerThread):
             fetch_max_bytes=8 * 2**20,
             max_partition_fetch_bytes=2**19,
         )
+        _pace_metadata_requests(consumer._client)
+        return consumer
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         await self.hand_over(_HANDOVER_SECONDS)
@@ -202,13 +219,17 @@ class _Producer(driver.Producer):
     app: "_App"
 
     def _new_producer(self, transactional_id: str | None = None) -> Any:
-        return aiokafka.AIOKafkaProducer(
+        producer = aiokafka.AIOKafkaProducer(
             **client_options(self.app.settings),
             acks="all",
             enable_idempotence=True,
             max_batch_size=262_144,
             request_timeout_ms=15_000,
         )
+        _pace_metadata_requests(producer.client)
+        # A batch that expires takes its sequence numbers with it, and the broker then refuses the next.
+        producer._message_accumulator._batch_ttl = math.inf
+        return producer
 
 
 class _Transport(driver.Transport):

@@ -108,3 +108,15 @@ def test_a_worker_that_starts_before_postgres_waits_for_it(site):
         assert sum(row["lag"] for row in json.loads(status.stdout)["partitions"]) == 10
     worker.wait_until_ready()
     site.assert_nothing_lost()
+
+
+def test_partitions_without_a_leader_for_longer_than_a_request_may_take(site):
+    site.send_comments(200)
+    worker = site.worker(fault="leader:lose:3", batch_size=50)
+    worker.wait_until_ready()
+    process = psutil.Process(worker.process.pid)
+    busy = sum(process.cpu_times()[:2])
+    eventually(lambda: worker.process.poll() is not None or site.committed() == 200)
+    assert worker.process.poll() is None
+    assert sum(process.cpu_times()[:2]) - busy < 5, "it should back off"
+    site.assert_nothing_lost()

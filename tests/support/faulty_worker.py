@@ -6,6 +6,10 @@ import itertools
 import os
 import signal
 import time
+from contextlib import nullcontext
+from unittest.mock import patch
+
+from aiokafka.producer.message_accumulator import MessageAccumulator
 
 from inference.live_model import LiveModel
 from inference.model_process import ModelProcess
@@ -67,7 +71,23 @@ def plant_within_publish():
     CommentStream.publish = publish
 
 
-if step == "half-publish":
+def plant_lost_leader(seconds):
+    """A broker that is shutting down may answer, last of all, that no partition has a leader."""
+    original, since = MessageAccumulator.drain_by_nodes, []
+
+    def drain(self, *arguments, **options):
+        if self._batches and next(calls) >= int(which) and not since:
+            since.append(time.monotonic())
+        lost = since and time.monotonic() < since[0] + seconds
+        with patch.object(self._cluster, "leader_for_partition", lambda _: -1) if lost else nullcontext():
+            return original(self, *arguments, **options)
+
+    MessageAccumulator.drain_by_nodes = drain
+
+
+if step == "leader":
+    plant_lost_leader(18)
+elif step == "half-publish":
     plant_within_publish()
 else:
     plant(*STEPS[step])
