@@ -26,5 +26,5 @@ class TwoModels:
 
     def swap(self) -> str:
         version = next(self._versions)
-        self._registry.promote(version)
+        self._registry.promote(version, force=True)
         return version

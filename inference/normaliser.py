@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from inference.normaliser_steps import NOT_PLAIN, UNICODE_STEPS, Step, spelling_steps, word_steps
+from inference.normaliser_steps import NOT_PLAIN, Step, spelling_steps, unicode_steps, word_steps
 from schemas.manifest import NormaliserSettings
 
 
@@ -37,12 +37,13 @@ class MappedText:
 class Normaliser:
     def __init__(self, settings: NormaliserSettings) -> None:
         self._fold_case: Callable[[str], str] = str.lower if settings.lower_case else str
+        self._unicode_steps = unicode_steps(settings)
         self._steps = spelling_steps(settings)
         self._steps += word_steps(settings, self.normalise)
 
     def normalise(self, text: str) -> str:
         if NOT_PLAIN.search(text):
-            for pattern, replace in UNICODE_STEPS:
+            for pattern, replace in self._unicode_steps:
                 text = pattern.sub(replace, text)
         text = self._fold_case(text)
         for pattern, replace in self._steps:
@@ -51,7 +52,7 @@ class Normaliser:
 
     def normalise_with_offsets(self, text: str) -> MappedText:
         mapped = MappedText(text, list(range(len(text))), list(range(1, len(text) + 1)))
-        for step in UNICODE_STEPS:
+        for step in self._unicode_steps:
             mapped = mapped.after(step)
         mapped = MappedText(self._fold_case(mapped.text), mapped.starts, mapped.ends)
         for step in self._steps:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import regex
 
+from inference.look_alikes import LOOK_ALIKES
 from schemas.manifest import NormaliserSettings
 
 
@@ -47,17 +48,37 @@ def _move_tone(match: Any) -> str:
     return vowel_and_tone[0] + unicodedata.normalize("NFC", match[2] + vowel_and_tone[1])
 
 
-UNICODE_STEPS = (
-    # U+FFFD stands where a comment had NUL or a lone surrogate.
-    Step(regex.compile(r"(?V1)[[\p{DI}\p{Cc}\p{Cs}\ufffd]--\s]+"), lambda _: ""),
-    Step(regex.compile(rf"(?s).\p{{M}}+|[^{_PLAIN}]"), _compose),
-    # The one letter whose lower case is longer than itself.
-    Step(re.compile("İ"), lambda _: "I"),
+def _unstretch(match: Any) -> str:
+    """One letter stays of a run inside a word, but "kk" (laughter) is not "k" (no), nor "ass" "as"."""
+    letter: str = match[1]
+    text, (start, end) = match.string, match.span()
+    opens, closes = not text[start - 1 : start].isalpha(), not text[end : end + 1].isalpha()
+    return letter * 2 if not letter.isalpha() or (closes and (opens or letter in "sl")) else letter
+
+
+def _as_latin(match: Any) -> str:
+    """Only if the whole word is then Latin, so that Russian stays Russian."""
+    word = unicodedata.normalize("NFC", match[0].translate(_TO_LATIN))
+    return match[0] if _OTHER_SCRIPT.search(word) else word
+
+
+# U+FFFD stands where a comment had NUL or a lone surrogate.
+_INVISIBLE = Step(regex.compile(r"(?V1)[[\p{DI}\p{Cc}\p{Cs}\ufffd]--\s]+"), lambda _: "")
+_COMPOSED = Step(regex.compile(rf"(?s).\p{{M}}+|[^{_PLAIN}]"), _compose)
+# The one letter whose lower case is longer than itself.
+_DOTTED_I = Step(re.compile("İ"), lambda _: "I")
+_TO_LATIN = str.maketrans(LOOK_ALIKES)
+_OTHER_SCRIPT = regex.compile(r"[^\p{Latin}\p{M}]")
+_LOOK_ALIKE_WORD = Step(
+    regex.compile(rf"(?<![\p{{L}}\p{{M}}])(?=\p{{L}}{{0,30}}?[{''.join(LOOK_ALIKES)}])[\p{{L}}\p{{M}}]+"),
+    _as_latin,
 )
+# Marks that found no letter to join: strike-through, underlining and piles.
+_LOOSE_MARKS = Step(re.compile("[\u0300-\u036f]+"), lambda _: "")
 _LINK = re.compile(r"(?a)(?:[Hh]ttps?://|HTTPS?://|\bwww\.(?=\w))[!-~]+")
 _HTML_TAG = re.compile(r"(?i)</?(?:a|b|i|u|p|br|em|strong|span|div|img|blockquote)(?:\s[^<>]{0,500})?/?>")
 _HTML_ENTITY = Step(re.compile(r"&#?\w{2,8};"), lambda match: html.unescape(match[0]))
-_MENTION = re.compile(r"(?<![\w@])@\w+")
+_MENTIONS = re.compile(r"(?<![\w@])@\w+(?: +@\w+)*")
 _HASH_SIGN = re.compile(r"(?<![\w&])#(?=\w)")
 _EMOJI = regex.compile(r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}]+")
 _PUNCTUATION = regex.compile(r"(?V1)[[\p{P}\p{S}]--\p{Emoji_Presentation}--\p{Extended_Pictographic}]+")
@@ -67,8 +88,11 @@ _TONE_PLACE = Step(
     re.compile(rf"([{_toned('oOuU')}])((?<=[{_toned('oO')}])[aeAE]|(?<=[{_toned('uU')}])[yY])(?=\2*\b)"),
     _move_tone,
 )
-# Two are kept, because "kk" (laughter) is not "k" (no). Digits keep their value.
-_REPEATS = Step(re.compile(r"([^\d\s])\1{2,}"), lambda match: match[1] * 2)
+_SPACED_LETTERS = Step(
+    re.compile(r"(?<![^\W_])(?<!\w['’])[^\W\d_]([ ._-])[^\W\d_](?:\1[^\W\d_])+(?![^\W_]|['’]\w)"),
+    lambda match: match[0][::2],
+)
+_REPEATS = Step(re.compile(r"([^\d\s])\1{2,}"), _unstretch)
 _SPACES = Step(
     re.compile(r"\A\s+|\s{2,}|[^\S ]|\s\Z"),
     lambda match: " " if match.start() > 0 and match.end() < len(match.string) else "",
@@ -85,6 +109,12 @@ def _phrases(replacements: Mapping[str, str]) -> Step:
     return Step(pattern, lambda match: replacements[match[0]])
 
 
+def unicode_steps(settings: NormaliserSettings) -> list[Step]:
+    """Those that come first. They leave a text alone unless NOT_PLAIN finds something in it."""
+    disguises = [_LOOK_ALIKE_WORD, _LOOSE_MARKS] if settings.undo_disguises else []
+    return [_INVISIBLE, _COMPOSED, _DOTTED_I, *disguises]
+
+
 def spelling_steps(settings: NormaliserSettings) -> list[Step]:
     """Those that follow the Unicode steps and the change of case."""
     optional = (
@@ -94,13 +124,14 @@ def spelling_steps(settings: NormaliserSettings) -> list[Step]:
             settings.drop_links or settings.replace_links,
             _constant(_LINK, " " if settings.drop_links else " url "),
         ),
-        (settings.replace_mentions, _constant(_MENTION, "@user")),
+        (settings.replace_mentions, _constant(_MENTIONS, "@user")),
         (settings.drop_hash_signs, _constant(_HASH_SIGN, "")),
         (settings.drop_emoji, _constant(_EMOJI, " ")),
         (settings.drop_punctuation, _constant(_PUNCTUATION, " ")),
         (settings.drop_foreign_letters, _constant(_FOREIGN_LETTERS, "")),
-        (settings.place_tones, _TONE_PLACE),
+        (settings.undo_disguises, _SPACED_LETTERS),
         (settings.shorten_repeats, _REPEATS),
+        (settings.place_tones, _TONE_PLACE),
     )
     return [*(step for wanted, step in optional if wanted), _SPACES]
 

@@ -11,19 +11,21 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from inference.behaviour import regressions, run_suite
 from inference.checkpoint import HASHED_FILES, MANIFEST, STARTER, Checkpoint, new_folder, open_checkpoint
+from inference.policy import Model
 from schemas.errors import CheckpointError, SettingsError, describe
-from schemas.manifest import VERSION_PATTERN, Manifest, Pointer
+from schemas.manifest import VERSION_PATTERN, Pointer
 from schemas.settings import named
 
 _CARD = "README.md"
 
 
-def _proven(folder: Path) -> Manifest:
+def _proven(folder: Path) -> Model:
     # Imported here, because a worker reads the registry and keeps its model in another process.
     from inference.scorer import load_scorer
 
-    return load_scorer(folder, "cpu").manifest
+    return load_scorer(folder, "cpu")
 
 
 class Registry:
@@ -73,7 +75,7 @@ class Registry:
 
     def add(self, source: Path) -> str:
         """Copy a checkpoint in, if it loads and scores. Returns its version."""
-        manifest = _proven(source)
+        manifest = _proven(source).manifest
         target = self._versions / manifest.version
         with self._locked():
             if not target.exists():
@@ -85,9 +87,14 @@ class Registry:
                 raise CheckpointError(f"{self.folder} has a different checkpoint named {manifest.version}")
         return manifest.version
 
-    def promote(self, version: str) -> None:
-        """Point to a version, if it loads and scores."""
-        _proven(self.open(version).folder)
+    def promote(self, version: str, *, force: bool = False) -> None:
+        """Point to a version, if it scores, and does not behave clearly worse than the live one."""
+        candidate = _proven(self.open(version).folder)
+        if not force and (worse := self._regressions(candidate)):
+            raise CheckpointError(
+                f"{version} does clearly worse than the live model in the behavioural suite "
+                f"({'; '.join(worse)}). Add --force to promote it anyway"
+            )
         with self._locked():
             try:
                 history = self.history()
@@ -95,6 +102,13 @@ class Registry:
                 # Promoting is the way to mend a damaged pointer.
                 history = []
             self._point_to(history if history[-1:] == [version] else [*history, version])
+
+    def _regressions(self, candidate: Model) -> list[str]:
+        try:
+            live = _proven(self.open(self.current()).folder)
+        except CheckpointError:
+            live = _proven(STARTER)
+        return regressions(run_suite(live), run_suite(candidate))
 
     def rollback(self) -> str | None:
         """Undo the last promotion. Returns the version that serves again."""

@@ -102,10 +102,9 @@ class XBert(nn.Module):
         `mask` marks the real tokens; without one, all are real.
         """
         states = self.xbert_layer(self.encoder(tokens, mask, self.architecture.concatenated_layers))
-        real = torch.ones_like(tokens) if mask is None else mask
-        shares = (real / real.sum(1, keepdim=True)).to(states.dtype)
-        # A product, because ONNX Runtime's mean adds in an order that depends on the batch's size.
-        logits: Tensor = self.head((shares[:, None] @ states).squeeze(1))
+        # The maximum, because a mean would let a polite page drown one insult.
+        real = states if mask is None else states.masked_fill(~mask[..., None], -torch.inf)
+        logits: Tensor = self.head(real.amax(1))
         if self.span_head is None:
             return logits
         context = self.span_context(states, mask) if self.span_context else states

@@ -25,6 +25,7 @@ class NormaliserSettings(Strict):
     replace_links: bool = True
     place_tones: bool = True
     shorten_repeats: bool = True
+    undo_disguises: bool = True
     strip_html: bool = False
     drop_links: bool = False
     replace_mentions: bool = False
@@ -90,6 +91,8 @@ class Manifest(Strict):
     thresholds: Thresholds
     span_transitions: Transitions = ((0, 0), (0, 0))
     """The CRF's score for each step between plain (0) and toxic (1) tokens. Zeros judge each token alone."""
+    other_scripts: tuple[str, ...] = ()
+    """Those beside Latin that it was trained on, such as THAI."""
     sha256: dict[str, str]
     provenance: Provenance
 

@@ -39,7 +39,7 @@ def augmented_rows(
         rows: Sequence[Example] = rare * settings.language_model_copies
         copies += zip(rows, language_model.rewrite([row.text for row in rows], chance), strict=True)
     return [
-        Example(text, row.label, source=row.source)
+        Example(text, row.label, source=row.source, language=row.language)
         for row, text in copies
         if fingerprint(text) != fingerprint(row.text) and splits.allows(text)
     ]

@@ -8,8 +8,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_union
 
 from inference.policy import Assessment
-from schemas.verdict import LABELS, TRAITS
+from inference.scorer import Scores, sigmoid, softmax
+from schemas.verdict import LABELS, TRAITS, Trait
+from training.calibration import TraitCalibration, calibrate, calibrate_trait
 from training.examples import Example, fingerprint, three_way
+from training.recipe import Wanted
 
 
 class Baseline:
@@ -22,6 +25,8 @@ class Baseline:
             TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), **shared),
         )
         features = self._features.fit_transform([example.text for example in examples])
+        self._temperature, self._clean_shift = 1.0, 0.0
+        self._platt: dict[Trait, TraitCalibration] = {}
         self._models = {}
         for task, classes in (("label", len(LABELS)), *((trait, 2) for trait in TRAITS)):
             candidates = three_way(examples) if task == "label" else range(len(examples))
@@ -38,5 +43,29 @@ class Baseline:
         return [int(answer) for answer in self._models[task].predict(self._features.transform(texts))]
 
     def assess(self, texts: Sequence[str]) -> list[Assessment]:
-        scores = self._models["label"].predict_proba(self._features.transform(texts))
-        return [Assessment(LABELS[row.argmax()], row.tolist(), {}, []) for row in scores]
+        logits = self._logits(texts)
+        scores = softmax(logits.pop("label") + np.array([self._clean_shift, 0, 0]), self._temperature)
+        traits = {
+            trait: sigmoid(self._platt[trait].scale * logits[trait] + self._platt[trait].shift)
+            for trait in self._platt
+        }
+        return [
+            Assessment(
+                LABELS[row.argmax()], row.tolist(), {name: each[at] for name, each in traits.items()}, []
+            )
+            for at, row in enumerate(scores)
+        ]
+
+    def calibrate(self, dev: Sequence[Example]) -> None:
+        """So that its probabilities can be averaged with other teachers'."""
+        logits = self._logits([example.text for example in dev])
+        self._temperature, self._clean_shift, *_ = calibrate(logits["label"], dev, Wanted())
+        self._platt = {
+            trait: calibrate_trait(logits[trait], [getattr(example, trait) for example in dev])
+            for trait in TRAITS
+            if trait in logits
+        }
+
+    def _logits(self, texts: Sequence[str]) -> dict[str, Scores]:
+        features = self._features.transform(texts)
+        return {task: model.decision_function(features) for task, model in self._models.items()}

@@ -3,13 +3,15 @@
 import random
 from collections.abc import Callable, Sequence
 
+from training.examples import Example
+
 _EDITED_SHARE = 0.25
 
 Words = list[str]
 
 
 def _crop(words: Words, _other: Words, chance: random.Random) -> Words:
-    length = chance.randint(min(2, len(words)), min(20, len(words)))
+    length = chance.randint(min(2, len(words)), len(words))
     start = chance.randint(0, len(words) - length)
     return words[start : start + length]
 
@@ -27,19 +29,35 @@ def _splice(words: Words, other: Words, chance: random.Random) -> Words:
     return other[:at] + _crop(words, other, chance) + other[at:]
 
 
-_EDITS: tuple[Callable[[Words, Words, random.Random], Words], ...] = (_crop, _delete, _replace, _splice)
-_LONGEST = 40
+_EDITS: tuple[Callable[[Words, Words, random.Random], Words], ...] = (
+    _crop,
+    _crop,
+    _delete,
+    _replace,
+    _splice,
+)
+_LONGEST = 20
 
 
-def edited_texts(
-    texts: Sequence[str], weights: Sequence[float], count: int, chance: random.Random
-) -> list[str]:
-    """`count` texts, each one of `texts`, drawn by weight, after one edit."""
-    usable = [
-        (words[:_LONGEST], weight)
-        for text, weight in zip(texts, weights, strict=True)
-        if (words := text.split())
-    ]
-    sources = [words for words, _ in usable]
-    drawn = chance.choices(sources, [weight for _, weight in usable], k=count)
-    return [" ".join(chance.choice(_EDITS)(words, chance.choice(sources), chance)) for words in drawn]
+def edited_examples(
+    examples: Sequence[Example], weights: Sequence[float], count: int, chance: random.Random
+) -> list[Example]:
+    """`count` unlabelled texts, each one of `examples`, drawn by weight, after one edit."""
+    usable = [at for at, row in enumerate(examples) if row.text.strip()]
+    by_language: dict[str, list[str]] = {}
+    for at in usable:
+        by_language.setdefault(examples[at].language, []).append(examples[at].text)
+
+    def stretch_of(text: str) -> Words:
+        words = text.split()
+        start = chance.randint(0, max(0, len(words) - _LONGEST))
+        return words[start : start + _LONGEST]
+
+    edited = []
+    for at in chance.choices(usable, [weights[at] for at in usable], k=count):
+        row = examples[at]
+        words = chance.choice(_EDITS)(
+            stretch_of(row.text), stretch_of(chance.choice(by_language[row.language])), chance
+        )
+        edited.append(Example(" ".join(words), language=row.language))
+    return edited

@@ -12,6 +12,7 @@ from schemas.comment import storable
 from schemas.errors import InputError
 from schemas.manifest import NormaliserSettings
 from schemas.verdict import LABELS
+from training.patterns import rows_from_patterns
 from training.recipe import PartialLabel, Source
 
 PARTIAL_LABELS: tuple[PartialLabel, ...] = (*LABELS, "NOT_CLEAN")
@@ -33,6 +34,11 @@ class Example(NamedTuple):
     marked: tuple[int, ...] | None = None
     """The offsets of the toxic characters."""
     source: str = ""
+    language: str = ""
+
+    @property
+    def answers_something(self) -> bool:
+        return (self.label, self.toxic, self.constructive, self.marked) != (None,) * 4
 
 
 def fingerprint(text: str) -> str:
@@ -50,8 +56,9 @@ def _table(source: Source) -> Table:
     return Table(source.file, source.format, source.encoding, text_column=source.text_column)
 
 
-def read_texts(source: Source) -> list[str]:
-    return [storable(str(row.values["text"])) for row in _table(source).rows({})]
+def read_unlabelled(source: Source) -> list[Example]:
+    rows = _table(source).rows({})
+    return [Example(storable(str(row.values["text"])), language=source.language) for row in rows]
 
 
 def read_examples(source: Source) -> list[Example]:
@@ -68,19 +75,23 @@ def read_examples(source: Source) -> list[Example]:
         ),
         "spans": Column(("spans", "index_spans"), "spans_column", source.spans_column),
     }
-    table = _table(source)
+    rows: Iterable[tuple[object, dict[str, Any]]]
+    if source.file.suffix == ".toml":
+        rows = ((source.file, values) for values in rows_from_patterns(source.file))
+    else:
+        rows = _table(source).rows(columns)
     examples = []
-    for place, values in table.rows(columns):
+    for place, values in rows:
         try:
-            examples.append(_example({"label": source.label} | values, known, str(source.file)))
+            examples.append(_example({"label": source.label} | values, known, source))
         except ValueError as error:
             raise InputError(f"{place}: {error}") from None
     if not examples:
-        raise InputError(f"{table} has no rows")
+        raise InputError(f"{source.file} has no rows")
     return examples
 
 
-def _example(values: Mapping[str, Any], labels: Mapping[str, PartialLabel], source: str) -> Example:
+def _example(values: Mapping[str, Any], labels: Mapping[str, PartialLabel], source: Source) -> Example:
     text = values["text"]
     if not isinstance(text, str):
         raise ValueError("the text is not a string")
@@ -106,7 +117,8 @@ def _example(values: Mapping[str, Any], labels: Mapping[str, PartialLabel], sour
         meaning("toxic", _YES_OR_NO),
         meaning("constructive", _YES_OR_NO),
         tuple(sorted(set(_offsets(cells["spans"], len(text))))) if "spans" in cells else None,
-        source,
+        str(source.file),
+        source.language,
     )
 
 

@@ -7,7 +7,9 @@ import torch
 
 from inference.checkpoint import GRAPH, MANIFEST, TOKENIZER, WEIGHTS
 from inference.encoding import Window
+from inference.normaliser import Normaliser
 from inference.scorer import load_scorer
+from inference.scripts import scripts_of
 from schemas.manifest import Manifest, Provenance, Thresholds
 from schemas.verdict import LABELS
 from training.calibration import calibrate, calibrate_trait
@@ -49,6 +51,8 @@ def write_checkpoint(
         (folder / name).write_bytes(content)
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
 
+    scripts = scripts_of(map(Normaliser(fitted.normaliser).normalise, (row.text for row in splits.train)))
+
     def manifest(span_threshold: float, dev_metrics: dict[str, float]) -> Manifest:
         chosen = Thresholds(**thresholds | {"span": span_threshold})
         return Manifest(
@@ -57,6 +61,7 @@ def write_checkpoint(
             architecture=model.architecture,
             temperature=calibration.temperature,
             thresholds=chosen,
+            other_scripts=scripts,
             span_transitions=fitted.transitions,
             sha256=hashes,
             provenance=Provenance(

@@ -19,7 +19,7 @@ from inference.scorer import Scores
 from inference.xbert import XBert
 from schemas.errors import SettingsError
 from schemas.manifest import Transitions
-from schemas.verdict import LABELS, Trait
+from schemas.verdict import LABELS, TRAITS, Trait
 from training.crf import negative_log_likelihood
 from training.lessons import Lesson
 from training.optimising import Job, optimise, padded_tensors
@@ -36,7 +36,7 @@ class Encoded:
     windows: Sequence[Window]
     labels: Scores
     traits: Scores
-    """1, 0, or NaN where it is not known."""
+    """A probability, or NaN where it is not known."""
     tags: Sequence[list[int] | None]
     """For each token between a window's ends, whether it is toxic."""
 
@@ -51,8 +51,7 @@ def encode_lesson(lesson: Lesson, encoder: TextEncoder, traits: Sequence[Trait])
             marked = set(example.marked)
             windows[index] = window
             tags[index] = [int(not marked.isdisjoint(range(*span))) for span in offsets[: len(window) - 2]]
-    known = np.array([[getattr(example, trait) for trait in traits] for example in lesson.examples], float)
-    return Encoded(windows, lesson.targets, known, tags)
+    return Encoded(windows, lesson.targets, lesson.traits[:, [TRAITS.index(name) for name in traits]], tags)
 
 
 @contextmanager

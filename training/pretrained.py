@@ -11,6 +11,7 @@ from torch import Tensor
 from inference.xbert import XBert
 from schemas.errors import SettingsError
 from schemas.manifest import Architecture
+from training.narrowing import narrowed
 from training.recipe import Model
 from training.vocabulary import add_words, cut_vocabulary
 
@@ -68,7 +69,10 @@ def load_pretrained(settings: Model, texts: Sequence[str]) -> tuple[XBert, Token
         weights["tokens.weight"] = torch.cat(
             [known, *(known[ids].mean(0, keepdim=True) for ids in spellings)]
         )
-    return _build(source.config, weights, tokenizer, settings), tokenizer
+    model = _build(source.config, weights, tokenizer, settings)
+    if settings.feed_forward_size:
+        model = narrowed(model, settings.feed_forward_size, tokenizer, texts)
+    return model, tokenizer
 
 
 def _encoder_weights(source: Any, window: int) -> dict[str, Tensor]:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeInt,
@@ -27,19 +26,21 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 PartialLabel = Label | Literal["NOT_CLEAN"]
 
 
-def _anchored(path: Path, info: ValidationInfo) -> Path:
-    folder: Path = info.context or Path()
-    return folder / path
+def _anchored(path: Any, info: ValidationInfo) -> Any:
+    """A name that starts with ./ is beside the recipe, wherever the data is."""
+    if not (info.context and isinstance(path, str | Path)):
+        return path
+    return info.context["recipe" if str(path).startswith("./") else "data"] / path
 
 
-DataPath = Annotated[Path, AfterValidator(_anchored)]
+DataPath = Annotated[Path, BeforeValidator(_anchored)]
 
 
 def _lines(value: Any, info: ValidationInfo) -> Any:
     """A list, or the name of a file with an entry on each line."""
     if not isinstance(value, str):
         return value
-    lines = _anchored(Path(value), info).read_text("utf-8-sig").splitlines()
+    lines = Path(_anchored(value, info)).read_text("utf-8-sig").splitlines()
     return [line.strip() for line in lines if line.strip()]
 
 
@@ -56,6 +57,10 @@ class Source(Strict):
     constructive_column: str | None = None
     labels: dict[str, PartialLabel] = {}
     label: PartialLabel | None = None
+    language: str = ""
+    most_per_label: PositiveInt | None = None
+    dev_share: Share = 0
+    label_share: Probability | None = None
 
 
 def _sources(value: Any) -> Any:
@@ -83,6 +88,7 @@ class Model(Strict):
     encoder: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     continue_from: str | None = None
     layers: PositiveInt | None = None
+    feed_forward_size: PositiveInt | None = None
     vocabulary_size: PositiveInt | None = None
     new_words: NonNegativeInt = 0
     window: Annotated[int, Field(ge=8)] = 128
@@ -129,6 +135,8 @@ class Augment(Strict):
     eda_alpha: Share = 0.2
     synonyms: Annotated[list[str], BeforeValidator(_lines)] = []
     language_model_copies: NonNegativeInt = 0
+    disguised_per_epoch: NonNegativeInt = 0
+    buried_per_epoch: NonNegativeInt = 0
 
 
 class Wanted(Strict):
@@ -157,10 +165,18 @@ class Method(Strict):
         return self
 
 
+class TeacherMethod(Method):
+    language: str | None = None
+    """It learns from the files of this language, and teaches only their texts."""
+    without: list[str] = []
+    """Training files that it does not learn from."""
+
+
 class Distil(Strict):
-    teachers: list[Method] = []
+    teachers: list[TeacherMethod] = []
     checkpoints: list[Path] = Field([], exclude=True)
-    baseline: bool = True
+    baseline: bool | str = True
+    """Whether TF-IDF teaches, or the one language that it teaches."""
     label_share: Probability = 0.3
     unlabelled_per_epoch: NonNegativeInt = 10_000
     edited_per_epoch: NonNegativeInt = 20_000
@@ -178,6 +194,18 @@ class Recipe(Method):
     normaliser: Normalising = Normalising()
     thresholds: Wanted = Wanted()
     distil: Distil | None = None
+
+    @model_validator(mode="after")
+    def _teachers_have_files(self) -> Self:
+        teachers = self.distil.teachers if self.distil else []
+        languages = [self.distil and self.distil.baseline, *(each.language for each in teachers)]
+        for language in languages:
+            if isinstance(language, str) and all(each.language != language for each in self.data.train):
+                raise ValueError(f"distil: no training file has the language {language!r}")
+        for name in (name for each in teachers for name in each.without):
+            if not any(each.file.match(name) for each in self.data.train):
+                raise ValueError(f"distil.teachers.without: {name} is no training file")
+        return self
 
     @model_validator(mode="after")
     def _normaliser_is_the_checkpoints(self) -> Self:
@@ -198,7 +226,8 @@ def load_recipe(path: Path | None, data_dir: Path | None, flags: dict[str, dict[
                 fields[section] = {**fields.get(section, {}), **given}
         if "train" not in fields.get("data", {}):
             raise SettingsError("Name a labelled file to train on, or a --recipe that does")
-        return Recipe.model_validate(fields, context=data_dir or (path and path.parent))
+        folder = path.parent if path else Path()
+        return Recipe.model_validate(fields, context={"recipe": folder, "data": data_dir or folder})
     except ValidationError as error:
         raise SettingsError(f"{path or 'Settings'}: {describe(error)}") from None
     except (OSError, ValueError, TypeError) as error:

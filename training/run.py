@@ -3,11 +3,10 @@
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-import numpy as np
 import torch
 from rich.progress import Progress
 
@@ -15,7 +14,7 @@ from inference.checkpoint import new_folder, open_checkpoint
 from inference.encoding import TextEncoder
 from inference.normaliser import Normaliser
 from inference.registry import find_checkpoint
-from inference.scorer import Scorer, Scores, load_scorer
+from inference.scorer import Scorer, load_scorer
 from schemas.errors import SettingsError
 from training.augmentation import augmented_rows
 from training.baseline import Baseline
@@ -26,10 +25,12 @@ from training.examples import PARTIAL_LABELS
 from training.finishing import digest, write_checkpoint
 from training.fitting import Learner, encode_lesson, predict, subword_sampling
 from training.language_model import LanguageModel
-from training.lessons import Teach, distilled_lessons, labelled_lesson
-from training.recipe import Distil, Recipe, Wanted
+from training.lessons import distilled_lessons, labelled_lesson
+from training.recipe import Distil, Method, Recipe, Wanted
+from training.retyping import Retyper
 from training.splits import Splits, folds, load_splits
 from training.starting_point import starting_point
+from training.teachers import Teacher, teach
 
 CROSS_VALIDATION = "cross-validation.json"
 
@@ -77,7 +78,9 @@ class _Run:
     def checkpoint(self, recipe: Recipe, role: str) -> Path:
         splits = self.splits
         inputs = splits.train, splits.dev, splits.unlabelled, sorted(splits.unseen)
-        kept = self.work / f"{recipe.name}-{digest(recipe, _versions_built_on(recipe), *inputs)}"
+        # A change to how one file is taught should not send the teachers back to school.
+        settings = recipe if recipe.distil else {**dict(recipe), "data": None}
+        kept = self.work / f"{recipe.name}-{digest(settings, _versions_built_on(recipe), *inputs)}"
         if not kept.exists():
             self.progress.console.print(f"Training {role}")
             states = kept.with_name(f"{kept.name}-state")
@@ -88,9 +91,14 @@ class _Run:
 
     def _make(self, recipe: Recipe, folder: Path, states: Path | None) -> None:
         splits, progress, fit = self.splits, self.progress, recipe.fit
-        teach = self._teachers(recipe, recipe.distil) if recipe.distil else None
+        teachers = self._teachers(recipe, recipe.distil) if recipe.distil else []
         torch.manual_seed(fit.seed)
-        start = starting_point(recipe.model, recipe.normaliser, splits.train, splits.unlabelled)
+        retyper = Retyper(splits.train, fit.seed)
+        unlabelled = [example.text for example in splits.unlabelled]
+        disguised = [
+            retyper.disguised(row).text for row in splits.train if recipe.augment.disguised_per_epoch
+        ]
+        start = starting_point(recipe.model, recipe.normaliser, splits.train, [*unlabelled, *disguised])
         model, spell = start.model, Normaliser(start.normaliser).normalise
         encoder = TextEncoder(start.tokenizer, start.normaliser, model.architecture)
         texts = [example.text for example in splits.train]
@@ -99,7 +107,7 @@ class _Run:
 
         language_model = None
         if recipe.language_model:
-            corpus = list(dict.fromkeys(map(spell, [*texts, *splits.unlabelled])))
+            corpus = list(dict.fromkeys(map(spell, [*texts, *unlabelled])))
             language_model = LanguageModel(model, start.tokenizer, encoder, corpus)
             language_model.tune(
                 recipe.language_model, progress, states and states / "language-model.safetensors"
@@ -108,8 +116,9 @@ class _Run:
             progress.console.print(f"{len(extra):,} rows added by augmentation")
         labelled = labelled_lesson([*splits.train, *extra], fit)
         lessons = [labelled] * fit.epochs
-        if teach and recipe.distil:
-            lessons = distilled_lessons(labelled, splits, teach, recipe.distil, fit)
+        if teachers:
+            lessons = distilled_lessons(labelled, splits, partial(teach, teachers), recipe)
+        lessons = [retyper.with_copies(lesson, splits, recipe.augment) for lesson in lessons]
         with subword_sampling(start.tokenizer, fit):
             epochs = [encode_lesson(lesson, encoder, model.architecture.traits) for lesson in lessons]
         dev_windows = [windows[0] for windows in encoder.encode([example.text for example in splits.dev])]
@@ -122,26 +131,31 @@ class _Run:
         learner.fit(epochs, fit, progress, states and states / "fit.safetensors", report_epoch)
         write_checkpoint(folder, start._replace(transitions=learner.transitions), recipe, splits, dev_windows)
 
-    def _teachers(self, recipe: Recipe, distil: Distil) -> Teach:
-        """The mean of their probabilities."""
-        teachers: list[Baseline | Scorer] = [
-            self._outside_teacher(folder) for folder in _outside_teachers(recipe)
+    def _teachers(self, recipe: Recipe, distil: Distil) -> list[Teacher]:
+        models = [(self._outside_teacher(folder), None) for folder in _outside_teachers(recipe)]
+        trained = [
+            (load_scorer(self.teacher(recipe, number)), method.language)
+            for number, method in enumerate(distil.teachers, 1)
+        ]
+        teachers = [
+            Teacher(model.assess, language, self.work / f"{model.manifest.version}-answers.safetensors")
+            for model, language in (*models, *trained)
         ]
         if distil.baseline:
-            teachers.append(Baseline(self.splits.train))
-        for number, method in enumerate(distil.teachers, 1):
-            changes = {"name": "teacher", "distil": None, "thresholds": Wanted(), **dict(method)}
-            teachers.append(
-                load_scorer(self.checkpoint(recipe.model_copy(update=changes), f"teacher {number}"))
-            )
+            language = None if distil.baseline is True else distil.baseline
+            splits = self.splits.of(language)
+            baseline = Baseline(splits.train)
+            baseline.calibrate(splits.dev)
+            teachers.append(Teacher(baseline.assess, language, None))
+        return teachers
 
-        def teach(texts: Sequence[str]) -> Scores:
-            scores: Scores = np.mean(
-                [[view.scores for view in each.assess(texts)] for each in teachers], axis=0
-            )
-            return scores
-
-        return teach
+    def teacher(self, recipe: Recipe, number: int) -> Path:
+        assert recipe.distil is not None
+        method = recipe.distil.teachers[number - 1]
+        changes = {name: getattr(method, name) for name in Method.model_fields}
+        own = recipe.model_copy(update={"name": "teacher", "distil": None, "thresholds": Wanted(), **changes})
+        run = replace(self, splits=self.splits.of(method.language, method.without))
+        return run.checkpoint(own, f"teacher {number}")
 
     def _outside_teacher(self, folder: Path) -> Scorer:
         """What a teacher has seen of a test set, its student would learn."""

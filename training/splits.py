@@ -5,22 +5,21 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from pathlib import Path
 
+from inference.behaviour import suite_texts
 from schemas.errors import InputError
 from schemas.manifest import DataFile, Role
 from schemas.verdict import LABELS
-from training.examples import Example, fingerprint, read_examples, read_texts, three_way
+from training.examples import Example, fingerprint, read_examples, read_unlabelled, three_way
 from training.recipe import Data, Source
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Splits:
     train: list[Example]
     dev: list[Example]
-    unlabelled: list[str]
+    unlabelled: list[Example]
     unseen: frozenset[str]
     """The fingerprints of dev and held-out texts."""
     leaks_removed: int
@@ -33,31 +32,50 @@ class Splits:
     def without(self, fingerprints: set[str]) -> "Splits":
         fenced = replace(self, unseen=self.unseen | fingerprints)
         train = [example for example in self.train if fenced.allows(example.text)]
-        unlabelled = [text for text in self.unlabelled if fenced.allows(text)]
+        unlabelled = [example for example in self.unlabelled if fenced.allows(example.text)]
         removed = len(self.train) - len(train) + len(self.unlabelled) - len(unlabelled)
         _require_every_label(train, "The training data, less its dev and held-out texts,")
         return replace(fenced, train=train, unlabelled=unlabelled, leaks_removed=self.leaks_removed + removed)
+
+    def of(self, language: str | None, without: Sequence[str] = ()) -> "Splits":
+        """A teacher's part. Teachers teach no spans, so they learn none."""
+
+        def kept(examples: Sequence[Example]) -> list[Example]:
+            return [row._replace(marked=None) for row in examples if language in (None, row.language)]
+
+        left_out = {row.source for row in self.train}
+        left_out = {source for source in left_out if any(map(Path(source).match, without))}
+        train = [row for row in kept(self.train) if row.answers_something and row.source not in left_out]
+        dev = [row for row in kept(self.dev) if row.answers_something]
+        _require_every_label(train, "A teacher's training data")
+        _require_every_label(dev, "A teacher's dev set")
+        return replace(self, train=train, dev=dev, unlabelled=kept(self.unlabelled))
 
 
 def load_splits(data: Data, seed: int) -> Splits:
     files = []
 
-    def read(sources: Sequence[Source], role: Role, reader: Callable[[Source], list[T]]) -> list[T]:
+    def read(
+        sources: Sequence[Source], role: Role, reader: Callable[[Source], list[Example]]
+    ) -> list[Example]:
         rows = []
         for source in sources:
-            rows += (found := reader(source))
+            rows += (found := _at_most(reader(source), source.most_per_label, seed))
             digest = hashlib.sha256(source.file.read_bytes()).hexdigest()
             files.append(DataFile(name=source.file.name, role=role, sha256=digest, rows=len(found)))
         return rows
 
     train, dev = read(data.train, "train", read_examples), read(data.dev, "dev", read_examples)
-    held_out = set(map(fingerprint, read(data.held_out, "held_out", read_texts)))
-    unlabelled = read(data.unlabelled, "unlabelled", read_texts)
-    if not dev:
-        strata = (texts for texts in _strata(train, seed) if len(texts) > 1)
-        chosen = {text for texts in strata for text in texts[: max(1, int(len(texts) * data.dev_share))]}
-        train, dev = _part(train, chosen)
-    dev, _ = _part(dev, held_out)
+    tested = [*suite_texts(), *(row.text for row in read(data.held_out, "held_out", read_unlabelled))]
+    held_out = set(map(fingerprint, tested))
+    unlabelled = read(data.unlabelled, "unlabelled", read_unlabelled)
+    chosen: set[str] = set()
+    for source in data.train:
+        if share := source.dev_share or (0 if data.dev else data.dev_share):
+            strata = _strata([row for row in train if row.source == str(source.file)], seed)
+            chosen.update(*(texts[: max(1, int(len(texts) * share))] for texts in strata if len(texts) > 1))
+    train, carved = _part(train, chosen)
+    dev, _ = _part([*dev, *carved], held_out)
     unseen = held_out | {fingerprint(example.text) for example in dev}
     splits = Splits(train, dev, unlabelled, frozenset(), 0, files).without(unseen)
     _require_every_label(dev, "The dev set")
@@ -70,6 +88,15 @@ def folds(splits: Splits, count: int, seed: int) -> Iterator[tuple[Splits, list[
     for fold in range(count):
         chosen = set(texts[fold::count])
         yield splits.without(chosen), _part(splits.train, chosen)[1]
+
+
+def _at_most(examples: list[Example], per_label: int | None, seed: int) -> list[Example]:
+    if per_label is None:
+        return examples
+    by_label = defaultdict(list)
+    for example in random.Random(seed).sample(examples, len(examples)):
+        by_label[example.label].append(example)
+    return [example for rows in by_label.values() for example in rows[:per_label]]
 
 
 def _strata(examples: Sequence[Example], seed: int) -> list[list[str]]:

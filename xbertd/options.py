@@ -27,12 +27,9 @@ FileFormat = Annotated[
     Format | None,
     typer.Option("--format", help="Its format, if its name doesn't tell.", rich_help_panel=_FILE),
 ]
-ModelName = Annotated[
-    str | None,
-    typer.Option(
-        help="A checkpoint folder, a version in the registry, or starter. Unset: what workers serve."
-    ),
-]
+MODEL_HELP = "A checkpoint folder, a version in the registry, or starter. Unset: what workers serve."
+ModelName = Annotated[str | None, typer.Option(help=MODEL_HELP)]
+Force = Annotated[bool, typer.Option("--force", help="Promote even if the behavioural suite gets worse.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

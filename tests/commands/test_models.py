@@ -1,11 +1,13 @@
 """The registry's commands."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from inference.checkpoint import STARTER
 from tests.support.commands import json_lines, run
 from tests.support.models import altered, always_hate, always_nan
 
@@ -27,7 +29,7 @@ def test_add_promote_and_roll_back(xbertd, tiny_checkpoint, tmp_path):
         xbertd("models", "add", altered(tiny_checkpoint, tmp_path / name))
     assert serving().startswith("starter-")
     for name in ("one", "two", "two"):
-        xbertd("models", "promote", name)
+        xbertd("models", "promote", name, "--force")
     assert serving() == json.loads(xbertd("models", "show").stdout)["version"] == "two"
     listed = [line.split()[:2] for line in xbertd("models", "list").stdout.splitlines()]
     assert listed.index(["one", "2"]) < listed.index(["two", "promoted"])
@@ -35,6 +37,18 @@ def test_add_promote_and_roll_back(xbertd, tiny_checkpoint, tmp_path):
     assert serving() == "one"
     assert "the starter" in xbertd("models", "rollback").stdout
     assert "no promotion" in xbertd("models", "rollback", status=1).stderr
+
+
+def test_a_clear_regression_is_refused_unless_forced(xbertd, tmp_path):
+    xbertd("models", "add", altered(STARTER, tmp_path / "same"), "--promote")
+    harsh = altered(STARTER, tmp_path / "harsh", change_weights=always_hate)
+    lax = altered(STARTER, tmp_path / "lax", thresholds={"OFFENSIVE": 1, "HATE": 1})
+    assert "passes polite complaints" in xbertd("models", "add", harsh, "--promote", status=1).stderr
+    assert "flags plain abuse" in xbertd("models", "add", lax, "--promote", status=1).stderr
+    assert "--force" in xbertd("models", "promote", "lax", status=1).stderr
+    assert json.loads(xbertd("models", "show").stdout)["version"] == "same"
+    assert "Promoted harsh" in xbertd("models", "promote", "harsh", "--force").stdout
+    assert re.search(r"passes polite complaints +0 +24 +0%", xbertd("models", "check").stdout)
 
 
 def test_versions_are_immutable_and_sound(xbertd, tiny_checkpoint, tmp_path):

@@ -9,7 +9,7 @@ from schemas.manifest import NormaliserSettings
 
 normaliser = Normaliser(NormaliserSettings())
 PIECES = [
-    *"aoOuyeòÚỷđĐİΣﬁ㎏ａ😍 \n\t.\u0300\u0323\u0302\u200b\u00a0\ufe0f\0",
+    *"aoOuyeòÚỷđĐİΣсﬁ㎏ａ😍 \n\t.\u0300\u0323\u0302\u200b\u00a0\ufe0f\0",
     "http://",
     "www.",
     "hòa",
@@ -23,12 +23,16 @@ typed = st.text() | st.lists(st.sampled_from(PIECES), max_size=30).map("".join)
     [
         (unicodedata.normalize("NFD", "Tiếng VIỆT"), "tiếng việt"),
         ("Hòa thúy khỏe, hoà thuý", "hoà thuý khoẻ, hoà thuý"),
-        ("hòaaaa", "hoàaa"),
+        ("hòaaaa", "hoà"),
         ("của mùa thúa quý hoàn", "của mùa thúa quý hoàn"),
         ("đ\u200bị\u00adt\ufeff \u202ex\u3164", "địt x"),
         ("e\u200b\u0302\u0301", "ế"),
         ("ｎｇｕ 𝐧𝐠𝐮", "ngu ngu"),
-        ("nguuuuu!!!! 1000000", "nguu!! 1000000"),
+        ("nguuuuu!!!! 1000000", "ngu!! 1000000"),
+        ("nnnggguuu kkkk asssss", "ngu kk ass"),
+        ("đ ị t  m.ẹ.e f-u-c-k it's a b", "địt mẹe fuck it's a b"),
+        ("сhó đіên, уоu ᴅᴍ, привет", "chó điên, you dm, привет"),
+        ("f\u0336u\u0336n\u0336", "fun"),
         ("xem https://example.com/a?b=1 và www.example.com", "xem url và url"),
         ("http://x.vnđồ ngu", "url đồ ngu"),
         ("  a \n\t b\u00a0c ", "a b c"),

@@ -35,7 +35,7 @@ def test_sigkill_after_any_step_loses_nothing_though_the_model_changes(site, ste
     eventually(lambda: not model[0].is_running() or model[0].status() == psutil.STATUS_ZOMBIE)
 
     other = altered(tiny_checkpoint, tmp_path / "other", change_weights=always_hate)
-    site.run("models", "add", other, "--promote", "--registry", tmp_path / "registry")
+    site.run("models", "add", other, "--promote", "--force", "--registry", tmp_path / "registry")
     site.worker(registry=tmp_path / "registry")
     rows = site.assert_nothing_lost()
     assert sum(row["model_version"] != "other" for row in rows.values()) == stored_before < 300
@@ -84,7 +84,7 @@ def test_a_killed_model_process_is_replaced(site):
 def test_a_comment_that_breaks_the_model_is_isolated_and_can_be_replayed(site, tiny_checkpoint, tmp_path):
     registry = tmp_path / "registry"
     brittle = altered(tiny_checkpoint, tmp_path / "brittle", change_weights=nan_on_poison(tiny_checkpoint))
-    site.run("models", "add", brittle, "--promote", "--registry", registry)
+    site.run("models", "add", brittle, "--promote", "--force", "--registry", registry)
     site.send_comments(40, partition=0)
     site.send([f'{{"id": "poison", "text": "phim {POISON}"}}'], partition=0)
     site.send_comments(40, partition=0)

@@ -35,7 +35,7 @@ def test_promote_and_rollback_swap_models_under_load_with_no_rebalance(
     starter = serving(worker)
     [first_process] = psutil.Process(worker.process.pid).children()
     site.send_comments(20_000)
-    site.run("models", "promote", "harsh")
+    site.run("models", "promote", "harsh", "--force")
     eventually(lambda: serving(worker) == "harsh", 5)
     site.catch_up()
     assert not first_process.is_running()
@@ -62,7 +62,7 @@ def test_bad_checkpoints_are_refused_and_the_next_good_one_loads(site, registry,
     (versions / "torn" / "weights.safetensors").write_bytes(weights[:1000])
     (versions / "corrupt" / "weights.safetensors").write_bytes(weights[:-1] + bytes([weights[-1] ^ 1]))
     (versions / "partial" / "tokenizer.json").unlink()
-    site.run("models", "promote", "good")
+    site.run("models", "promote", "good", "--force")
     worker = site.worker()
 
     causes = {
@@ -85,5 +85,5 @@ def test_bad_checkpoints_are_refused_and_the_next_good_one_loads(site, registry,
     eventually(lambda: worker.metric("xbertd_model_reloads_total", result="refused") == 7, 10)
     assert {row["model_version"] for row in site.assert_nothing_lost().values()} == {"good"}
 
-    site.run("models", "promote", "better")
+    site.run("models", "promote", "better", "--force")
     eventually(lambda: serving(worker) == "better", 5)

@@ -100,7 +100,7 @@ def test_both_engines_find_the_same_spans_in_the_original_text(full_checkpoint):
 
 
 def test_the_worker_stores_and_publishes_spans_and_traits(site, full_checkpoint, tmp_path):
-    site.run("models", "add", full_checkpoint, "--promote", "--registry", tmp_path / "registry")
+    site.run("models", "add", full_checkpoint, "--promote", "--force", "--registry", tmp_path / "registry")
     site.worker(registry=tmp_path / "registry")
     site.sent_ids.add("1")
     for _ in range(2):

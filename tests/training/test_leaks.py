@@ -1,16 +1,19 @@
 """No dev or test text reaches training, by any road."""
 
 import unicodedata
+from functools import partial
 
-import numpy as np
 import pytest
 
 from tests.support.models import write_labelled
 from training.augmentation import augmented_rows
-from training.examples import fingerprint
+from training.baseline import Baseline
+from training.examples import Example, fingerprint
 from training.lessons import distilled_lessons, labelled_lesson
-from training.recipe import Augment, Data, Distil, Fit
+from training.recipe import Augment, Data, Distil, Fit, Recipe
+from training.retyping import Retyper
 from training.splits import folds, load_splits
+from training.teachers import Teacher, teach
 
 
 @pytest.fixture
@@ -20,7 +23,7 @@ def data(tmp_path):
     with train.open("a") as file:
         file.write(rows + unicodedata.normalize("NFD", "Hòa  BÌNH,0\n") + "hoà bình ơi,0\n" * 40)
     (tmp_path / "test.txt").write_text("hoà bình\n")
-    (tmp_path / "loose.txt").write_text("hòa bình\nvăn bản khác\n")
+    (tmp_path / "loose.txt").write_text("hòa bình\nvăn bản khác\nI am a Muslim woman\n")
     return Data(train=train, held_out=[tmp_path / "test.txt"], unlabelled=[tmp_path / "loose.txt"])
 
 
@@ -29,7 +32,7 @@ def test_retyped_and_repeated_texts_stay_on_one_side(data):
     train, dev = ({fingerprint(example.text) for example in side} for side in (splits.train, splits.dev))
     assert train.isdisjoint(dev)
     assert "hoà bình" not in train | dev
-    assert (splits.unlabelled, splits.leaks_removed) == (["văn bản khác"], 2)
+    assert (splits.unlabelled, splits.leaks_removed) == ([Example("văn bản khác")], 3)
     assert len(splits.train) + len(splits.dev) == 220
     assert {example.label for example in splits.dev} == {0, 1, 2}
 
@@ -37,9 +40,10 @@ def test_retyped_and_repeated_texts_stay_on_one_side(data):
 def test_an_edit_that_makes_a_test_text_is_dropped(data):
     splits = load_splits(data, seed=0)
     assert any(example.text == "hoà bình ơi" for example in splits.train)
-    teach = lambda texts: np.tile([0.2, 0.3, 0.5], (len(texts), 1))  # noqa: E731
+    recipe = Recipe(data=data, distil=Distil(edited_per_epoch=2000), fit=Fit(epochs=2))
+    teachers = [Teacher(Baseline(splits.train).assess, None, None)]
     lessons = distilled_lessons(
-        labelled_lesson(splits.train, Fit()), splits, teach, Distil(edited_per_epoch=2000), Fit(epochs=2)
+        labelled_lesson(splits.train, Fit()), splits, partial(teach, teachers), recipe
     )
     assert lessons[0].examples != lessons[1].examples
     for lesson in lessons:
@@ -57,6 +61,17 @@ def test_augmenting_copies_only_rare_training_rows_and_never_makes_a_test_text(d
     assert {row.label for row in rows} == {1, 2}
     assert "bình nhé" in texts
     assert splits.unseen.isdisjoint(texts)
+
+
+def test_a_disguise_that_makes_a_test_text_is_dropped(data):
+    splits = load_splits(data, seed=0).without({"hoa binh oi"})
+    lesson = labelled_lesson(splits.train, Fit())
+    texts = {
+        row.text
+        for row in Retyper([], 0).with_copies(lesson, splits, Augment(disguised_per_epoch=3000)).examples
+    }
+    assert any(text.isascii() for text in texts)
+    assert "hoa binh oi" not in texts
 
 
 def test_folds_are_stratified_and_each_row_is_unseen_in_exactly_one(data):

@@ -47,7 +47,7 @@ def test_a_recipe_with_every_method_trains_into_the_registry(tiny_encoder, tmp_p
     """)
     registry = tmp_path / "registry"
     options = ["--recipe", tmp_path / "recipe.toml", "--work-dir", tmp_path / "work", "--registry", registry]
-    first, second = run("train", *options, "--promote"), run("train", *options)
+    first, second = run("train", *options, "--promote", "--force"), run("train", *options)
     assert all(
         step in first.stderr for step in ("Training teacher 1", "Language model", "added by augmentation")
     )

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from schemas.errors import CheckpointError, SettingsError
-from schemas.settings import RegistrySettings, named
+from schemas.settings import ModelSettings, RegistrySettings, named
+from xbertd.commands.comments import open_model
 from xbertd.display import show_table
-from xbertd.options import with_settings
+from xbertd.options import MODEL_HELP, Force, with_settings
 
 if TYPE_CHECKING:
     from inference.registry import Registry
@@ -24,11 +25,11 @@ def open_registry(settings: RegistrySettings, *, create: bool = False) -> "Regis
     return Registry(settings.registry, create=create)
 
 
-def publish(registry: "Registry", folder: Path, *, promote: bool) -> None:
+def publish(registry: "Registry", folder: Path, *, promote: bool, force: bool) -> None:
     version = registry.add(folder)
     print(f"Added {version}")
     if promote:
-        registry.promote(version)
+        registry.promote(version, force=force)
         print(f"Promoted {version}")
 
 
@@ -70,22 +71,35 @@ def add(
     settings: RegistrySettings,
     source: Annotated[str, typer.Argument(help="A checkpoint folder, its Hugging Face name, or starter.")],
     promote: Annotated[bool, typer.Option("--promote", help="Promote it too.")] = False,
+    force: Force = False,
 ) -> None:
     """Check a checkpoint and copy it into the registry."""
     from inference.registry import download_checkpoint, find_checkpoint
 
     registry = open_registry(settings, create=True)
     is_local = source == "starter" or Path(source).is_dir()
-    publish(
-        registry, find_checkpoint(source, None) if is_local else download_checkpoint(source), promote=promote
-    )
+    folder = find_checkpoint(source, None) if is_local else download_checkpoint(source)
+    publish(registry, folder, promote=promote, force=force)
 
 
 @app.command()
 @with_settings
-def promote(settings: RegistrySettings, version: str) -> None:
+def check(
+    settings: ModelSettings, model: Annotated[str | None, typer.Argument(help=MODEL_HELP)] = None
+) -> None:
+    """Run the behavioural suite: disguised abuse that must be flagged, and innocent text that must pass."""
+    from inference.behaviour import run_suite
+
+    scorer = open_model(model, settings)
+    rows = ([name, each.passed, each.texts, f"{each.share:.0%}"] for name, each in run_suite(scorer).items())
+    show_table(scorer.manifest.version, ["check", "passed", "texts", ""], rows)
+
+
+@app.command()
+@with_settings
+def promote(settings: RegistrySettings, version: str, force: Force = False) -> None:
     """Check a version and have every worker swap to it."""
-    open_registry(settings).promote(version)
+    open_registry(settings).promote(version, force=force)
     print(f"Promoted {version}")
 
 

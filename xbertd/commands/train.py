@@ -15,6 +15,7 @@ from xbertd.options import (
     FILE_HELP,
     Encoding,
     FileFormat,
+    Force,
     LabelColumn,
     LabelMeanings,
     TextColumn,
@@ -30,6 +31,7 @@ def train(
         Path | None, typer.Option("--output", "-o", help="A new folder for the checkpoint.")
     ] = None,
     promote: Annotated[bool, typer.Option("--promote", help="Promote it in the registry.")] = False,
+    force: Force = False,
     recipe: Annotated[Path | None, typer.Option(help="A TOML file of settings. Flags override it.")] = None,
     data_dir: Annotated[Path | None, typer.Option(help="Where the recipe's files are.")] = None,
     work_dir: Annotated[
@@ -98,4 +100,4 @@ def train(
         figures = manifest.provenance.dev_metrics.items()
         show_table("On the dev set", ["", ""], ((name, f"{100 * value:.2f}") for name, value in figures))
         if registry:
-            publish(registry, folder, promote=promote)
+            publish(registry, folder, promote=promote, force=force)
