@@ -8,7 +8,7 @@ from random import Random
 from typing import Any, NamedTuple
 
 from inference import disguises
-from inference.policy import Model
+from inference.assessment import Model
 
 _TEXTS = Path(__file__).with_suffix(".toml")
 _MARKED = re.compile(r"\[([^][]*)\]")

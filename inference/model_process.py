@@ -14,9 +14,9 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 from typing import Any
 
-from inference.policy import Assessment
+from inference.assessment import Assessment
 from schemas.errors import CheckpointError, ModelError, XbertdError
-from schemas.manifest import Manifest
+from schemas.manifest import Manifest, Thresholds
 from schemas.settings import Device
 
 _LOAD_TIMEOUT = 300
@@ -48,11 +48,10 @@ class ModelProcess:
                 raise CheckpointError(f"{self._arguments[0]} can't load: {error}") from None
             raise
 
-    def assess(self, texts: Sequence[str]) -> list[Assessment]:
+    def assess(self, texts: Sequence[str], thresholds: Thresholds | None = None) -> list[Assessment]:
         if self._connection.closed:
             self._start()
-        assessments: list[Assessment] = self._call(texts, None)
-        return assessments
+        return list(map(Assessment._make, self._call((texts, thresholds), None)))
 
     def _call(self, request: Any, timeout: float | None) -> Any:
         try:
@@ -84,9 +83,10 @@ def _serve(parent: Connection) -> None:
         return
     parent.send((scorer.manifest, scorer.engine.name))
     while True:
-        texts = parent.recv()
+        request = parent.recv()
         try:
-            parent.send(scorer.assess(texts))
+            # Plain tuples pickle several times faster.
+            parent.send(list(map(tuple, scorer.assess(*request))))
         except Exception as error:
             # Another library's message might quote the text.
             parent.send(error if isinstance(error, ModelError) else ModelError(type(error).__name__))

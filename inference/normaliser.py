@@ -30,6 +30,8 @@ class MappedText:
             starts += self.starts[done:start] + [self.starts[start]] * len(replacement)
             ends += self.ends[done:start] + [self.ends[end - 1]] * len(replacement)
             done = end
+        if not pieces:
+            return self
         text = "".join(pieces) + self.text[done:]
         return MappedText(text, starts + self.starts[done:], ends + self.ends[done:])
 
@@ -52,7 +54,7 @@ class Normaliser:
 
     def normalise_with_offsets(self, text: str) -> MappedText:
         mapped = MappedText(text, list(range(len(text))), list(range(1, len(text) + 1)))
-        for step in self._unicode_steps:
+        for step in self._unicode_steps if NOT_PLAIN.search(text) else ():
             mapped = mapped.after(step)
         mapped = MappedText(self._fold_case(mapped.text), mapped.starts, mapped.ends)
         for step in self._steps:

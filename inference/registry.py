@@ -11,9 +11,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from inference.assessment import Model
 from inference.behaviour import regressions, run_suite
 from inference.checkpoint import HASHED_FILES, MANIFEST, STARTER, Checkpoint, new_folder, open_checkpoint
-from inference.policy import Model
 from schemas.errors import CheckpointError, SettingsError, describe
 from schemas.manifest import VERSION_PATTERN, Pointer
 from schemas.settings import named

@@ -9,8 +9,13 @@ from numpy.typing import NDArray
 
 from inference.batching import pad
 from inference.checkpoint import WEIGHTS, Checkpoint
+from inference.cuda_graphs import CudaGraphs
 from inference.encoding import Window
+from inference.fixed_shapes import FixedShapes, Record
 from inference.xbert import XBert
+
+# Half precision keeps three digits, and kernels for different shapes round differently.
+_TOLERANCE = 0.05
 
 
 def cuda_is_available() -> bool:
@@ -34,19 +39,46 @@ class TorchEngine:
     padded = True
     concurrency = 1
 
-    def __init__(self, checkpoint: Checkpoint, device: str, threads: int) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, device: str, threads: int, record: Record | None = None
+    ) -> None:
+        """`record` stands in for CUDA graphs, so that the fast path can run without a GPU."""
         torch.set_num_threads(threads)
         on_gpu = device == "cuda"
-        self.name = "torch-cuda-fp16" if on_gpu else "torch-cpu-fp32"
-        self.token_budget = 32_768 if on_gpu else 1024
+        self.token_budget = 16_384 if on_gpu else 1024
         self._device = device
         self._model = load_xbert(checkpoint).to(device, torch.float16 if on_gpu else torch.float32)
+        record = record or (CudaGraphs().record if on_gpu else None)
+        # An LSTM needs its lengths on the host, which a recording can't wait for.
+        self._fast = self._proven(record) if record and self._model.span_context is None else None
+        self.name = f"torch-{device}-{'fp16' if on_gpu else 'fp32'}-{'graphs' if self._fast else 'eager'}"
 
+    @torch.inference_mode()
+    def _proven(self, record: Record) -> FixedShapes | None:
+        """The fast path, if in each of its shapes it agrees with plain eager output."""
+        chance, architecture = np.random.default_rng(0), self._model.architecture
+        try:
+            fast = FixedShapes(self._model, self.token_budget, record)
+            for rows, length in fast.shapes:
+                lengths = [length] * (rows - 2) + [length - 1]
+                windows = [chance.integers(architecture.vocabulary_size, size=n).tolist() for n in lengths]
+                # The last column of the short window is padding, whose logit means nothing.
+                width = self._model.comment_outputs + (length - 1 if architecture.span_head else 0)
+                ours, plain = fast.logits(windows)[:, :width], self._eager(windows)[:, :width]
+                if not np.allclose(ours, plain, rtol=_TOLERANCE, atol=_TOLERANCE):
+                    return None
+        except RuntimeError:
+            return None
+        return fast
+
+    def _eager(self, windows: Sequence[Window]) -> NDArray[np.float32]:
+        tokens, mask = (torch.from_numpy(array).to(self._device) for array in pad(windows))
+        logits: NDArray[np.float32] = self._model(tokens, mask).float().cpu().numpy()
+        return logits
+
+    @torch.inference_mode()
     def logits(self, windows: Sequence[Window]) -> NDArray[np.float32]:
         try:
-            with torch.inference_mode():
-                tokens, mask = (torch.from_numpy(array).to(self._device) for array in pad(windows))
-                logits: NDArray[np.float32] = self._model(tokens, mask).float().cpu().numpy()
+            return self._fast.logits(windows) if self._fast else self._eager(windows)
         except torch.OutOfMemoryError as error:
             raise MemoryError from error
-        return logits

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
+from inference.assessment import Assessment, Model, choose_label
 from inference.checkpoint import MANIFEST
-from inference.policy import Assessment, Model, choose_label
 from inference.spans import whole_word_spans
 from schemas.manifest import Thresholds
 from schemas.verdict import TRAITS
@@ -33,13 +33,16 @@ class Ensemble:
             update={"version": f"ensemble-of-{len(members)}", "thresholds": Thresholds(**thresholds)}
         )
 
-    def assess(self, texts: Sequence[str]) -> list[Assessment]:
+    def assess(self, texts: Sequence[str], thresholds: Thresholds | None = None) -> list[Assessment]:
         views = zip(*(member.assess(texts) for member in self._members), strict=True)
-        return [self._combine(text, each) for text, each in zip(texts, views, strict=True)]
+        return [
+            self._combine(text, each, thresholds or self.manifest.thresholds)
+            for text, each in zip(texts, views, strict=True)
+        ]
 
-    def _combine(self, text: str, views: Sequence[Assessment]) -> Assessment:
+    def _combine(self, text: str, views: Sequence[Assessment], thresholds: Thresholds) -> Assessment:
         scores = [fmean(column) for column in zip(*(view.scores for view in views), strict=True)]
-        label = choose_label(scores, self.manifest.thresholds)
+        label = choose_label(scores, thresholds)
         traits = {
             trait: fmean(values)
             for trait in TRAITS
@@ -47,4 +50,6 @@ class Ensemble:
         }
         votes = Counter(at for view in views for start, end in view.spans for at in range(start, end))
         marked = [(at, at + 1) for at in sorted(votes) if 2 * votes[at] >= self._taggers and label != "CLEAN"]
-        return Assessment(label, scores, traits, whole_word_spans(text, marked))
+        return Assessment(
+            label, scores, traits, whole_word_spans(text, marked), any(view.readable for view in views)
+        )

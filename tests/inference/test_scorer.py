@@ -11,12 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
 
+from inference.assessment import choose_label
 from inference.batching import batches_by_length
+from inference.behaviour import run_suite
 from inference.checkpoint import STARTER, TOKENIZER, open_checkpoint
 from inference.encoding import TextEncoder
+from inference.judging import judge
 from inference.normaliser_steps import VIETNAMESE_LETTERS
-from inference.policy import choose_label, judge
 from inference.scorer import Scorer, load_scorer
+from inference.scripts import is_readable, scripts_of
 from inference.tables import Table
 from inference.torch_engine import TorchEngine, cuda_is_available
 from schemas.comment import MAX_TEXT_LENGTH, Comment
@@ -63,9 +66,93 @@ def test_the_torch_engine_agrees_with_itself_and_with_int8(scorer, device, toler
     assert np.abs(together - scores(scorer, TEXTS)).mean() < 0.01
 
 
+def test_fixed_shapes_give_the_eager_scores_and_a_wrong_recording_is_refused():
+    checkpoint = open_checkpoint(STARTER)
+
+    def stale(work):
+        result = work()
+        return lambda: result
+
+    def failing(work):
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+    engines = [TorchEngine(checkpoint, "cpu", 2, record) for record in (lambda work: work, stale, failing)]
+    assert [engine.name.rpartition("-")[2] for engine in engines] == ["graphs", "eager", "eager"]
+    texts = TEXTS * 4
+    expected = torch_scorer("cpu").assess(texts)
+    for engine in engines[:2]:
+        given = Scorer(checkpoint, engine).assess(texts)
+        assert np.allclose([each.scores for each in given], [each.scores for each in expected], atol=1e-4)
+        assert [each.spans for each in given] == [each.spans for each in expected]
+
+
+@pytest.mark.gpu
+def test_a_gpu_takes_the_fast_path():
+    if not cuda_is_available():
+        pytest.skip("no CUDA device")
+    assert torch_scorer("cuda").engine.name == "torch-cuda-fp16-graphs"
+
+
+@pytest.fixture(scope="module")
+def encoders():
+    manifest, tokenizer = open_checkpoint(STARTER).manifest, Tokenizer.from_file(str(STARTER / TOKENIZER))
+    return [
+        TextEncoder(tokenizer, manifest.normaliser, manifest.architecture, remember_words=each)
+        for each in (False, True)
+    ]
+
+
+@given(
+    st.lists(st.sampled_from([*WORDS, "🖕", "你好", "!?"]) | st.text(string.printable, max_size=5)).map(
+        " ".join
+    )
+)
+def test_remembered_words_have_the_tokens_and_offsets_of_the_whole_text(encoders, text):
+    whole, by_word = encoders
+    assert by_word.encode([text]) == whole.encode([text])
+    assert by_word.encode_with_offsets(text) == whole.encode_with_offsets(text)
+
+
+def test_the_memory_of_words_is_bounded(encoders):
+    whole, by_word = encoders
+    for start in range(0, 60_000, 10_000):
+        texts = [f"chào w{number}abcdefghijklmnopqrst" for number in range(start, start + 10_000)]
+        assert by_word.encode(texts)[::500] == whole.encode(texts[::500])
+    assert len(by_word._cutter._tokens) <= 20_010
+
+
+@pytest.mark.parametrize(
+    ("text", "readable"),
+    [
+        ("Ты полный идиот", False),
+        ("傻逼", False),
+        (POLITE * 30 + "ไอ้โง่ ไปตายซะ ไอ้เวร", False),
+        ("xem phim 千と千尋 hay quá cả nhà ơi", True),
+        (r"¯\_(ツ)_/¯ ( ͡° ͜ʖ ͡°) 😍", True),
+        ("уоu аrе ｗｅｌｃｏｍｅ, café", True),
+    ],
+)
+def test_another_script_is_marked_and_flagged(scorer, text, readable):
+    [verdict] = judge(scorer, [Comment(id=1, text=text)])
+    assert ("unreadable" not in verdict.reasons) == readable
+    assert verdict.flagged or readable
+
+
+def test_a_model_reads_the_scripts_that_it_was_trained_on():
+    assert scripts_of(["привет мир"] * 5 + ["hello world, how are you"] * 90 + ["你好"]) == ("CYRILLIC",)
+    assert is_readable("привет", ["CYRILLIC"])
+
+
+def test_the_starter_holds_up_on_real_typing(scorer):
+    results = run_suite(scorer)
+    assert {name for name, each in results.items() if each.share < 0.85} == set()
+    assert results["passes sentences that name an identity"].share >= 0.95
+    assert results["passes long polite texts"].share == results["passes polite complaints"].share == 1
+
+
 @pytest.mark.parametrize("position", [0, 17, 40])
 def test_abuse_anywhere_in_a_long_text_decides(scorer, position):
-    abuse = "Đm lũ chó ngu, bọn mày cút hết đi, đồ súc vật khốn nạn. " * 3
+    abuse = "Đm lũ chó ngu, cút hết đi. "
     texts = [POLITE * 40, POLITE * position + abuse + POLITE * (40 - position)]
     assert [each.flagged for each in judge(scorer, [Comment(id=1, text=text) for text in texts])] == [
         False,
@@ -85,16 +172,16 @@ def test_the_longest_text_is_scored_and_a_longer_one_is_flagged_unscored(scorer)
     assert (within.flagged, sum(within.scores.values())) == (False, pytest.approx(1, abs=1e-5))
 
 
-@pytest.mark.parametrize("words", [0, 1, 125, 126, 127, 220, 1000])
+@pytest.mark.parametrize("words", [0, 1, 93, 94, 95, 220, 1000])
 def test_windows_overlap_and_leave_out_no_token(words):
     tokenizer = Tokenizer(models.WordLevel({str(number): number for number in range(1000)}))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     manifest = open_checkpoint(STARTER).manifest
     encoder = TextEncoder(tokenizer, manifest.normaliser, manifest.architecture)
     [windows] = encoder.encode([" ".join(map(str, range(words)))])
-    assert all(len(window) == min(words + 2, 128) for window in windows)
+    assert all(len(window) == min(words + 2, 96) for window in windows)
     assert {token for window in windows for token in window[1:-1]} == set(range(words))
-    assert all(len({*first[1:-1]} & {*second[1:-1]}) >= 31 for first, second in pairwise(windows))
+    assert all(len({*first[1:-1]} & {*second[1:-1]}) >= 23 for first, second in pairwise(windows))
 
 
 @given(st.lists(st.integers(2, 40)), st.integers(1, 100), st.booleans())
@@ -112,12 +199,12 @@ from inference.checkpoint import STARTER
 from inference.scorer import load_scorer
 
 scorer = load_scorer(STARTER, "cpu", 1)
-texts = [f"{number % 10} " + "xin chào " * 60 for number in range(300)]
+texts = [f"{number % 10} " + "xin chào " * 45 for number in range(300)]
 expected = scorer.assess(texts[:10])
 scorer.engine.token_budget = 10**9
 sizes, logits = [], scorer.engine.logits
 scorer.engine.logits = lambda windows: sizes.append(len(windows)) or logits(windows)
-resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 200 * 2**20, -1))
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 100 * 2**20, -1))
 assert scorer.assess(texts) == expected * 30
 assert sizes[:2] == [300, 150], sizes
 """
