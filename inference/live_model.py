@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from inference.checkpoint import STARTER
 from inference.isolation import judge_or_isolate
 from inference.model_process import ModelProcess
+from inference.policy import Policy
 from inference.registry import Registry
 from schemas.comment import Comment
 from schemas.errors import CheckpointError, ModelError, XbertdError
@@ -59,9 +60,13 @@ class LiveModel:
             self._refusal is not None and self._refusal[0] == pointer and time.monotonic() < self._refusal[1]
         )
 
-    def judge(self, comments: Sequence[Comment]) -> list[Verdict | ModelError]:
+    @property
+    def version(self) -> str:
+        return self._model.manifest.version
+
+    def judge(self, comments: Sequence[Comment], policy: Policy) -> list[Verdict | ModelError]:
         with self._in_use:
-            return judge_or_isolate(self._model, comments)
+            return judge_or_isolate(self._model, comments, policy)
 
     def follow_registry(self) -> None:
         """If the pointer has moved, warm its model beside the live one, then swap between two batches."""

@@ -1,78 +1,79 @@
-"""Scores to verdicts."""
+"""A policy, ready to use: from what the model and the word lists found, to an action and its reasons."""
 
 import hashlib
+import tomllib
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from pathlib import Path
+from typing import NamedTuple
 
-from schemas.comment import MAX_TEXT_LENGTH, Comment
-from schemas.manifest import Manifest, Thresholds
-from schemas.verdict import LABELS, Label, Span, Trait, Verdict
+from pydantic import ValidationError
 
-# Any working model scores these. The long one fills a window.
-PROBES = ("", "Chào bạn, hôm nay trời đẹp quá!", "xin chào hello " * 200)
+from inference.assessment import Assessment
+from inference.word_lists import Found, WordLists
+from schemas.errors import SettingsError, describe
+from schemas.manifest import Thresholds
+from schemas.policy import LabelRule, PolicyFile
+from schemas.verdict import ACTIONS, Action
 
-
-class Assessment(NamedTuple):
-    label: Label
-    scores: list[float]
-    traits: dict[Trait, float]
-    spans: list[tuple[int, int]]
+_MOST_LISTED_REASONS = 20
 
 
-class Model(Protocol):
-    manifest: Manifest
-
-    def assess(self, texts: Sequence[str]) -> list[Assessment]: ...
-
-
-def choose_label(scores: Sequence[float], thresholds: Thresholds) -> Label:
-    """The likelier of the two bad labels, if together they reach its threshold."""
-    _, offensive, hate = scores
-    if hate > offensive:
-        return "HATE" if offensive + hate >= thresholds.HATE else "CLEAN"
-    return "OFFENSIVE" if offensive + hate >= thresholds.OFFENSIVE else "CLEAN"
+class Ruling(NamedTuple):
+    action: Action
+    reasons: list[str]
 
 
-def verdict_id(comment: Comment) -> str:
-    """The same for every delivery of one version of a comment, whatever its offset or the model."""
-    updated_at = comment.updated_at.isoformat() if comment.updated_at else ""
-    return hashlib.sha256(f"{comment.id}\0{updated_at}\0{comment.text}".encode()).hexdigest()[:32]
+class Policy:
+    def __init__(self, rules: PolicyFile, version: str) -> None:
+        self.version = version
+        self.lists = WordLists(rules.block_list.words, rules.allow_list.words)
+        self._rules = rules
+        self._by_label: dict[str, LabelRule] = dict(rules.labels)
+
+    def thresholds(self, checkpoints: Thresholds) -> Thresholds:
+        own = {label: rule.threshold for label, rule in self._by_label.items() if rule.threshold is not None}
+        return checkpoints.model_copy(update=own)
+
+    def rule_on(self, assessment: Assessment | None, blocked: Sequence[Found]) -> Ruling:
+        """The sternest action of the rules that apply. No assessment means a text too long to score."""
+        if assessment is None:
+            return Ruling(self._rules.unscored.too_long, ["too_long"])
+        applying: dict[str, Action] = {}
+        if rule := self._by_label.get(assessment.label):
+            sure = rule.block_from is not None and 1 - assessment.scores[0] >= rule.block_from
+            applying[f"score:{assessment.label}"] = "block" if sure else rule.action
+        if not assessment.readable:
+            applying["unreadable"] = self._rules.unscored.unreadable
+        for found in blocked:
+            if len(applying) < _MOST_LISTED_REASONS:
+                applying[f"block_list:{found.entry}"] = self._rules.block_list.action
+        return Ruling(max(applying.values(), key=ACTIONS.index) if applying else "allow", list(applying))
 
 
-def judge(model: Model, comments: Sequence[Comment]) -> list[Verdict]:
-    """One verdict for each comment, in order."""
-    texts = [comment.text for comment in comments if len(comment.text) <= MAX_TEXT_LENGTH]
-    assessments = iter(model.assess(texts))
-    return [
-        _verdict(comment, next(assessments) if len(comment.text) <= MAX_TEXT_LENGTH else None, model.manifest)
-        for comment in comments
-    ]
+DEFAULT_POLICY = Policy(PolicyFile(), "default")
 
 
-def _verdict(comment: Comment, assessment: Assessment | None, manifest: Manifest) -> Verdict:
-    if assessment:
-        reasons = [] if assessment.label == "CLEAN" else [f"score:{assessment.label}"]
-    else:
-        # Never CLEAN: a consumer that reads only the label must not pass what the model has not read.
-        assessment, reasons = Assessment("OFFENSIVE", [], {}, []), ["too_long"]
-    toxic, constructive = assessment.traits.get("toxic"), assessment.traits.get("constructive")
-    return Verdict(
-        verdict_id=verdict_id(comment),
-        comment_id=comment.id,
-        label=assessment.label,
-        scores=dict(zip(LABELS, assessment.scores, strict=False)),
-        flagged=bool(reasons),
-        reasons=reasons,
-        spans=[Span(start=start, end=end) for start, end in assessment.spans],
-        toxic=None if toxic is None else toxic >= manifest.thresholds.toxic,
-        toxic_probability=toxic,
-        constructive=None if constructive is None else constructive >= manifest.thresholds.constructive,
-        constructive_probability=constructive,
-        model_version=manifest.version,
-        text=comment.text[:MAX_TEXT_LENGTH],
-        author_id=comment.author_id,
-        thread_id=comment.thread_id,
-        created_at=comment.created_at,
-        updated_at=comment.updated_at,
-        metadata=comment.metadata,
-    )
+def read_policy_file(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise SettingsError(f"The policy {path}: {error.strerror}") from None
+
+
+def parse_policy(content: bytes, path: Path) -> Policy:
+    """Its version is a hash of its rules, so comments and layout don't change it."""
+    try:
+        rules = PolicyFile.model_validate(tomllib.loads(content.decode("utf-8-sig")))
+        return Policy(
+            rules, hashlib.sha256(rules.model_dump_json(exclude_defaults=True).encode()).hexdigest()[:10]
+        )
+    except ValidationError as error:
+        raise SettingsError(f"The policy {path}: {describe(error)}") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"The policy {path} is not UTF-8 text") from None
+    except ValueError as error:
+        raise SettingsError(f"The policy {path}: {error}") from None
+
+
+def load_policy(path: Path | None) -> Policy:
+    return parse_policy(read_policy_file(path), path) if path else DEFAULT_POLICY

@@ -38,8 +38,8 @@ def _in_word(text: str, at: int) -> bool:
 
 
 def whole_word_spans(text: str, tokens: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Widen tokens, given in order, to their words, and join those that only spaces part."""
-    spans: list[tuple[int, int]] = []
+    """Widen tokens, given in order, to their words."""
+    words = []
     for first, last in tokens:
         if first == last:
             continue
@@ -48,6 +48,14 @@ def whole_word_spans(text: str, tokens: Sequence[tuple[int, int]]) -> list[tuple
             start -= 1
         while _in_word(text, end - 1) and _in_word(text, end) and end - last < _LONGEST_WORD:
             end += 1
+        words.append((start, end))
+    return joined_spans(text, words)
+
+
+def joined_spans(text: str, parts: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Join those, given in order, that overlap or that only spaces part."""
+    spans: list[tuple[int, int]] = []
+    for start, end in parts:
         if spans and not text[spans[-1][1] : start].strip(" "):
             spans[-1] = spans[-1][0], max(end, spans[-1][1])
         else:

@@ -53,6 +53,8 @@ class Table:
     format: Format | None = None
     encoding: str | None = None
     text_column: str | None = field(default=None, kw_only=True)
+    _located: dict[tuple[str, ...], dict[str, int]] = field(default_factory=dict, init=False, compare=False)
+    """For the keys of the last JSON object, which the next one usually has too."""
 
     def __str__(self) -> str:
         return "standard input" if str(self.path) == "-" else str(self.path)
@@ -60,6 +62,7 @@ class Table:
     def rows(self, columns: Mapping[str, Column]) -> Iterator[Row]:
         """Each row's text and its values in `columns`. Only blank rows are passed over."""
         columns = {"text": Column(TEXT_NAMES, "--text-column", self.text_column, required=True), **columns}
+        self._located.clear()
         format = self.format or _FORMATS.get(self.path.suffix.lower())
         try:
             if format == "xlsx":
@@ -125,8 +128,11 @@ class Table:
     def _object_row(self, place: str, item: Any, columns: Mapping[str, Column]) -> Row:
         if not isinstance(item, dict):
             raise InputError(f"{place}: expected a JSON object")
-        values = list(item.values())
-        return Row(place, {key: values[at] for key, at in locate(place, list(item), columns).items()})
+        names, values = tuple(item), list(item.values())
+        if names not in self._located:
+            self._located.clear()
+            self._located[names] = locate(place, names, columns)
+        return Row(place, {key: values[at] for key, at in self._located[names].items()})
 
     def _cells(self, lines: Iterable[str], delimiter: str, **dialect: Any) -> Iterator[Cells]:
         csv.field_size_limit(_MAX_CELL_LENGTH)
@@ -145,10 +151,12 @@ class Table:
 
         with self.path.open("rb") as file:
             try:
-                book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+                book, as_typed = (
+                    openpyxl.load_workbook(file, read_only=True, data_only=only) for only in (True, False)
+                )
             except (zipfile.BadZipFile, KeyError):
                 raise InputError(f"{self} is not an xlsx workbook") from None
-            for sheet in book.worksheets:
+            for sheet in (*book.worksheets, *as_typed.worksheets):
                 # Some programs write a wrong size, which would hide rows.
                 sheet.reset_dimensions()
             filled = [sheet for sheet in book.worksheets if any(map(any, sheet.iter_rows(values_only=True)))]
@@ -157,7 +165,13 @@ class Table:
                 raise InputError(f"{self} has several sheets ({titles}). Save the one to read on its own")
             for sheet in filled:
                 width = 0
-                for line, cells in enumerate(sheet.iter_rows(values_only=True), 1):
+                typed = as_typed[sheet.title].iter_rows(values_only=True)
+                for line, (values, formulas) in enumerate(zip(sheet.iter_rows(), typed, strict=True), 1):
+                    # A spreadsheet takes "=)) hay" for a formula, and has no value for it, or an error.
+                    cells = [
+                        formula if cell.value is None or cell.data_type == "e" else cell.value
+                        for cell, formula in zip(values, formulas, strict=True)
+                    ]
                     # A workbook leaves out a row's last cells if they are empty.
                     width = max(width, len(cells))
                     yield (

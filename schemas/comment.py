@@ -2,8 +2,8 @@
 
 import json
 import re
-from datetime import UTC, datetime
-from typing import Annotated, Any
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
 from pydantic_core import to_json
@@ -17,9 +17,15 @@ MAX_METADATA_BYTES = 262_144
 MAX_METADATA_DEPTH = 32
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_NUMBER = re.compile(r"\s*-?[0-9]{1,25}(\.[0-9]*)?\s*")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# In seconds this is the year 5138, and in milliseconds 1973.
+_LARGEST_OF_A_UNIT = 10**11
+
+M = TypeVar("M", bound=BaseModel)
 
 
-class InvalidCommentError(XbertdError):
+class InvalidRecordError(XbertdError):
     def __init__(self, reason: Reason, detail: str) -> None:
         super().__init__(detail)
         self.reason = reason
@@ -47,6 +53,20 @@ def _id_text(value: Any) -> str:
     return text
 
 
+def _from_epoch(value: Any) -> Any:
+    """A number's size tells whether it counts seconds, milliseconds, microseconds or nanoseconds."""
+    if isinstance(value, str) and (number := _NUMBER.fullmatch(value)):
+        value = float(value) if number[1] else int(value)
+    if type(value) not in (int, float):
+        return value
+    for per_second in (1, 10**3, 10**6, 10**9):
+        if -_LARGEST_OF_A_UNIT * per_second // 2 < value < _LARGEST_OF_A_UNIT * per_second:
+            return _EPOCH + timedelta(
+                seconds=value // per_second, microseconds=value % per_second * 1e6 / per_second
+            )
+    raise ValueError("outside the years 1 to 9999")
+
+
 def _in_utc(moment: datetime) -> datetime:
     try:
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -62,6 +82,7 @@ def _small_enough(metadata: Any) -> Any:
 
 Id = Annotated[str, BeforeValidator(_id_text, json_schema_input_type=str | int)]
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
+Timestamp = Annotated[Moment, BeforeValidator(_from_epoch, json_schema_input_type=datetime | float)]
 Metadata = Annotated[Any, BeforeValidator(storable), AfterValidator(_small_enough)]
 
 
@@ -70,19 +91,27 @@ class Comment(BaseModel):
     text: Annotated[str, BeforeValidator(storable)]
     author_id: Id | None = None
     thread_id: Id | None = None
-    created_at: Moment | None = None
-    updated_at: Moment | None = None
+    created_at: Timestamp | None = None
+    updated_at: Timestamp | None = None
+    expires_at: Timestamp | None = None
     metadata: Metadata = None
 
 
-def comment_from_fields(fields: Any) -> Comment:
+class Deletion(BaseModel):
+    """The same message with `"deleted": true`, or a tombstone whose key is the id."""
+
+    id: Annotated[Id, Field(min_length=1)]
+    updated_at: Timestamp | None = None
+
+
+def validated(kind: type[M], fields: Any) -> M:
     if not isinstance(fields, dict):
-        raise InvalidCommentError("not_an_object", "a comment is a JSON object")
+        raise InvalidRecordError("not_an_object", "expected a JSON object")
     try:
-        return Comment.model_validate(fields)
+        return kind.model_validate(fields)
     except ValidationError as error:
         missing = any(fault["type"] == "missing" for fault in error.errors())
-        raise InvalidCommentError("missing_field" if missing else "invalid_field", describe(error)) from None
+        raise InvalidRecordError("missing_field" if missing else "invalid_field", describe(error)) from None
 
 
 # Unlike the faster parsers, this one accepts lone surrogates and raw control characters. Refusing
@@ -90,15 +119,12 @@ def comment_from_fields(fields: Any) -> Comment:
 parse_json = json.JSONDecoder(strict=False).decode
 
 
-def comment_from_record(value: bytes | None) -> Comment:
-    if value is None:
-        raise InvalidCommentError("tombstone", "the record has no value")
+def parse_record(value: bytes) -> Any:
     try:
-        fields = parse_json(value.decode("utf-8-sig", "surrogatepass"))
+        return parse_json(value.decode("utf-8", "surrogatepass").removeprefix("\ufeff"))
     except UnicodeDecodeError as error:
-        raise InvalidCommentError("not_utf8", f"not UTF-8 at byte {error.start}") from None
+        raise InvalidRecordError("not_utf8", f"not UTF-8 at byte {error.start}") from None
     except RecursionError:
-        raise InvalidCommentError("too_deep", "the JSON is nested too deeply") from None
+        raise InvalidRecordError("too_deep", "the JSON is nested too deeply") from None
     except ValueError as error:
-        raise InvalidCommentError("not_json", f"not JSON: {error}") from None
-    return comment_from_fields(fields)
+        raise InvalidRecordError("not_json", f"not JSON: {error}") from None

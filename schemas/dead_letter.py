@@ -13,6 +13,7 @@ Reason = Literal[
     "missing_field",
     "invalid_field",
     "model_failed",
+    "unknown_comment",
 ]
 
 # In Base64, these two fit a broker's default limit of 1 MiB a message.

@@ -10,7 +10,10 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from schemas.errors import SettingsError
 
 Device = Literal["auto", "cuda", "cpu"]
-KafkaName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+LogLevel = Literal["debug", "info", "warning", "error"]
+_NAME = r"[A-Za-z0-9._-]{1,249}"
+KafkaName = Annotated[str, Field(pattern=rf"^{_NAME}$")]
+EventPath = Annotated[str, Field(pattern=r"^[^.|]+([.|][^.|]+)*$")]
 
 _BROKER = re.compile(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):(\d{1,5})")
 
@@ -73,6 +76,34 @@ class ModelSettings(EngineSettings, RegistrySettings):
     pass
 
 
+class PolicySettings(ModelSettings):
+    policy: Path | None = None
+    """The policy's TOML file. Unset means the checkpoint's thresholds, and nothing blocked."""
+
+
+class EventSettings(Settings):
+    event_preset: Literal["none", "debezium"] = "none"
+    """With debezium, events are change events, and the paths start at the changed row."""
+    id_path: EventPath = "id"
+    """Where an event has the comment's id. @key is the record's key."""
+    text_path: EventPath = "text"
+    """Where it has the text, such as payload.after.body."""
+    author_id_path: EventPath = "author_id"
+    """Where it has the author's id."""
+    thread_id_path: EventPath = "thread_id"
+    """Where it has the thread's id."""
+    created_at_path: EventPath = "created_at"
+    """Where it has the time of writing."""
+    updated_at_path: EventPath = "updated_at"
+    """Where it has the time of the last edit."""
+    expires_at_path: EventPath = "expires_at"
+    """Where it has the time after which the comment may not be kept."""
+    metadata_path: EventPath = "metadata"
+    """Where it has anything to pass through."""
+    deleted_path: EventPath = "deleted"
+    """What marks a deletion: a field that is set, or a field and its value, as in type=removed."""
+
+
 class DatabaseSettings(Settings):
     database_url: SecretStr
     """Postgres, as postgresql://user:password@host:port/database."""
@@ -101,8 +132,10 @@ class KafkaSettings(Settings):
     """The protocol to speak, such as 2.3, for a broker that can't be asked."""
     group: KafkaName = "xbertd"
     """The consumer group that replicas share."""
-    comments_topic: KafkaName = "comments"
-    """Where comments come from."""
+    comments_topic: Annotated[str, Field(pattern=rf"^{_NAME}(, *{_NAME})*$")] = "comments"
+    """Where comments come from, or several topics separated by commas. xbertd's own go to the first."""
+    feedback_topic: KafkaName = "moderation.feedback"
+    """Where moderators' decisions come from."""
     moderation_topic: KafkaName = "moderation"
     """Where every verdict goes."""
     flagged_topic: KafkaName = "moderation.flagged"
@@ -115,8 +148,16 @@ class KafkaSettings(Settings):
         return self.kafka_brokers.split(",")
 
     @property
+    def comments_topics(self) -> list[str]:
+        return [name.strip() for name in self.comments_topic.split(",")]
+
+    @property
+    def consumed_topics(self) -> list[str]:
+        return [*self.comments_topics, self.feedback_topic]
+
+    @property
     def topics(self) -> list[str]:
-        return [self.comments_topic, self.moderation_topic, self.flagged_topic, self.dead_letters_topic]
+        return [*self.consumed_topics, self.moderation_topic, self.flagged_topic, self.dead_letters_topic]
 
     @property
     def uses_sasl(self) -> bool:
@@ -129,7 +170,7 @@ class KafkaSettings(Settings):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if len(set(self.topics)) < len(self.topics):
-            topics = ("comments_topic", "moderation_topic", "flagged_topic", "dead_letters_topic")
+            topics = (name for name in KafkaSettings.model_fields if name.endswith("_topic"))
             raise ValueError(f"these must all differ: {', '.join(map(variable, topics))}")
         protocol = f"{named('kafka_security_protocol')} is {self.kafka_security_protocol}"
         for field in ("kafka_username", "kafka_password"):
@@ -147,7 +188,11 @@ class ServiceSettings(KafkaSettings, DatabaseSettings):
     pass
 
 
-class WorkerSettings(ServiceSettings, ModelSettings):
+class WorkerSettings(ServiceSettings, PolicySettings, EventSettings):
+    store_text: bool = True
+    """Whether Postgres keeps texts, metadata and dead letters' bytes."""
+    retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+    """Days after which Postgres forgets a verdict or dead letter. Unset means never."""
     batch_size: Annotated[int, Field(gt=0)] = 1024
     """The most records in a batch. A worker never waits for a batch to fill."""
     metrics_host: str = "127.0.0.1"
@@ -158,5 +203,23 @@ class WorkerSettings(ServiceSettings, ModelSettings):
     """Seconds to wait at start for Kafka, its topics and Postgres."""
     stall_timeout: Annotated[float, Field(gt=0)] = 120
     """Seconds without progress, outages aside, after which the worker exits."""
-    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_level: LogLevel = "info"
     """The least severe log lines to write."""
+
+
+class ServeSettings(PolicySettings):
+    host: str = "127.0.0.1"
+    """The address of the API and the console."""
+    port: Annotated[int, Field(ge=0, le=65_535)] = 8080
+    """Their port."""
+    api_key: SecretStr | None = None
+    """The key to both. Unset means that one is made and printed."""
+    log_level: LogLevel = "info"
+    """The least severe log lines to write."""
+
+
+class YouTubeSettings(KafkaSettings):
+    youtube_key: SecretStr
+    """A Google API key with the YouTube Data API v3 enabled."""
+    youtube_url: Annotated[str, Field(pattern=r"^https?://")] = "https://youtube.googleapis.com/youtube/v3/"
+    """Where that API is."""

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, get_args
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from schemas.comment import Moment
 
@@ -12,6 +12,11 @@ LABELS: tuple[Label, ...] = get_args(Label)
 Trait = Literal["toxic", "constructive"]
 TRAITS: tuple[Trait, ...] = get_args(Trait)
 
+Action = Literal["allow", "review", "block"]
+ACTIONS: tuple[Action, ...] = get_args(Action)
+
+Withdrawal = Literal["edited", "deleted", "overruled"]
+
 
 class Span(BaseModel):
     """Code points of the original text, end exclusive."""
@@ -20,23 +25,44 @@ class Span(BaseModel):
     end: int
 
 
+class DecisionNote(BaseModel):
+    """Who decided, and what the model had said."""
+
+    decision_id: str
+    moderator: str
+    decided_at: Moment
+    model_label: Label
+
+
 class Verdict(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, json_schema_serialization_defaults_required=True)
+
     schema_version: Literal[1] = 1
     verdict_id: str
+    """Deduplicate on it."""
     comment_id: str
+    revision: int = 1
+    """Rises with each edit, deletion and decision. 0 is an older version that came late."""
     label: Label
     scores: dict[Label, float]
     flagged: bool
+    action: Action
     reasons: list[str]
     spans: list[Span]
+    withdrawn: Withdrawal | None = None
+    """Why a comment that was once flagged is not now."""
+    deleted: bool = False
+    decision: DecisionNote | None = None
     toxic: bool | None = None
     toxic_probability: float | None = None
     constructive: bool | None = None
     constructive_probability: float | None = None
     model_version: str
-    text: str
-    author_id: str | None
-    thread_id: str | None
-    created_at: Moment | None
-    updated_at: Moment | None
-    metadata: Any
+    policy_version: str
+    text: str | None
+    """Null for a deletion, and where xbertd has not kept it."""
+    author_id: str | None = None
+    thread_id: str | None = None
+    created_at: Moment | None = None
+    updated_at: Moment | None = None
+    metadata: Any = None

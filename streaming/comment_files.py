@@ -4,17 +4,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from inference.headers import Column
+from inference.judging import short_hash
 from inference.tables import Table
-from schemas.comment import Comment, InvalidCommentError, comment_from_fields
+from schemas.comment import Comment, InvalidRecordError, validated
 from schemas.errors import InputError
 
-_OPTIONAL = {
-    name: Column((name,)) for name in ("author_id", "thread_id", "created_at", "updated_at", "metadata")
-}
+_OPTIONAL = {name: Column((name,)) for name, field in Comment.model_fields.items() if not field.is_required()}
 
 
-def read_comments(table: Table, id_column: str | None = None) -> Iterator[Comment]:
-    """Without an id column, a comment's id is its number in the file, from 1."""
+def read_comments(table: Table, id_column: str | None = None, *, shared: bool = False) -> Iterator[Comment]:
+    """Without an id column, a comment's id is its number in the file, from 1.
+
+    If the ids will be `shared` with other files' ids, a hash of the text follows the number. Otherwise one
+    file's comments would pass for edits of another's.
+    """
     columns = {"id": Column(("id", "comment_id", "commentid", "cid"), "--id-column", id_column), **_OPTIONAL}
     has_ids = None
     for number, (place, values) in enumerate(table.rows(columns), 1):
@@ -26,9 +29,12 @@ def read_comments(table: Table, id_column: str | None = None) -> Iterator[Commen
             key: value for key, value in values.items() if value != "" or key not in _OPTIONAL
         }
         try:
-            yield comment_from_fields({"id": number, **fields})
-        except InvalidCommentError as error:
+            comment = validated(Comment, {"id": number, **fields})
+        except InvalidRecordError as error:
             advice = (
                 ". To leave that column out, rename it" if str(error).startswith(tuple(_OPTIONAL)) else ""
             )
             raise InputError(f"{place}: {error}{advice}") from None
+        if shared and not has_ids:
+            comment.id = f"{number}-{short_hash(comment.text)[:8]}"
+        yield comment

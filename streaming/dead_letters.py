@@ -9,25 +9,25 @@ from streaming.sender import Sender
 from streaming.store.database import Database
 from streaming.store.dead_letters import Rejected, mark_replayed, newest_waiting, next_waiting
 
+REPLAYED = ("xbertd-replayed", b"1")
 
-def reject(record: Record, reason: Reason, detail: str) -> Rejected:
+
+def dead_letter_id(record: Record) -> str:
     # A re-created topic uses the same offsets again, so the position alone is no identity.
     position = f"{record.topic}\0{record.partition}\0{record.offset}\0{record.timestamp}\0"
-    identity = hashlib.sha256(position.encode() + (record.value or b"")).hexdigest()[:32]
-    return Rejected(
-        identity, reason, detail, record.topic, record.partition, record.offset, record.key, record.value
-    )
+    return hashlib.sha256(position.encode() + (record.value or b"")).hexdigest()[:32]
 
 
 def dead_letter(rejected: Rejected) -> DeadLetter:
-    key, value = rejected.key, rejected.value
+    record = rejected.record
+    key, value = record.key, record.value
     return DeadLetter(
         dead_letter_id=rejected.dead_letter_id,
         reason=rejected.reason,
         detail=rejected.detail,
-        topic=rejected.topic,
-        partition=rejected.partition,
-        offset=rejected.offset,
+        topic=record.topic,
+        partition=record.partition,
+        offset=record.offset,
         key_base64=None if key is None else b64encode(key[:MAX_KEY_BYTES]).decode(),
         value_base64=None if value is None else b64encode(value[:MAX_VALUE_BYTES]).decode(),
         truncated=len(key or b"") > MAX_KEY_BYTES or len(value or b"") > MAX_VALUE_BYTES,
@@ -35,7 +35,7 @@ def dead_letter(rejected: Rejected) -> DeadLetter:
 
 
 def replay(database: Database, sender: Sender, reason: Reason | None) -> None:
-    """Send the dead letters that are waiting now. One that fails again waits for the next replay."""
+    """Send those that wait now back to their topics. One that fails again waits for the next replay."""
     with database.transaction() as cursor:
         up_to = newest_waiting(cursor)
     after = 0
@@ -44,9 +44,9 @@ def replay(database: Database, sender: Sender, reason: Reason | None) -> None:
             waiting = next_waiting(cursor, reason, after, up_to)
         if not waiting:
             return
-        for number, key, value in waiting:
-            # kafka-python refuses a record with neither a key nor a value.
-            sender.send(f"dead letter {number}", b"" if key is None and value is None else key, value)
+        for number, topic, key, value, headers, recorded_at in waiting:
+            marked = [*(each for each in headers if each != REPLAYED), REPLAYED]
+            sender.send(f"dead letter {number}", topic, key, value, marked, recorded_at)
         sender.flush()
         with database.transaction() as cursor:
             mark_replayed(cursor, [letter.number for letter in waiting])

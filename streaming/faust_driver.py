@@ -11,9 +11,10 @@ import functools
 import math
 import tempfile
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import aiokafka
 import aiokafka.client
@@ -21,22 +22,23 @@ import faust
 import structlog
 from aiokafka import errors
 from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from aiokafka.partitioner import murmur2
 from aiokafka.structs import OffsetAndMetadata, TopicPartition
-from faust.exceptions import ProducerSendError
 from faust.tables import TableManager
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, Message, StreamT
 
 from schemas.errors import OutageError, XbertdError
 from schemas.settings import WorkerSettings
+from streaming.events import Headers
 from streaming.kafka_options import client_options
-from streaming.offsets import Batch, Ledger
+from streaming.offsets import Batch, Ledger, Partition
 
 log = structlog.get_logger()
 T = TypeVar("T")
 
-# One batch is parsed, one scored and one delivered at a time.
-_BATCHES_IN_FLIGHT = 3
+# One batch waits, one is scored, one stored and one published at a time.
+_BATCHES_IN_FLIGHT = 4
 _SESSION_SECONDS = 8
 _HANDOVER_SECONDS = 3
 _COMMIT_SECONDS = 2
@@ -61,10 +63,8 @@ def _pace_metadata_requests(client: Any) -> None:
     client._metadata_update = paced
 
 
-class Outgoing(NamedTuple):
-    topic: str
-    key: bytes
-    value: bytes
+Outgoing = tuple[str, bytes, bytes, Headers]
+"""Topic, key, value, headers."""
 
 
 class _GroupMember(driver.AIOKafkaConsumerThread):
@@ -73,8 +73,7 @@ class _GroupMember(driver.AIOKafkaConsumerThread):
     app: "_App"
     ledger: Ledger | None = None
     """None between a revocation and the next assignment."""
-    partitions: frozenset[int] = frozenset()
-    _ledger_topic_id = ""
+    partitions: frozenset[Partition] = frozenset()
 
     @property
     def _kafka(self) -> Any:
@@ -94,6 +93,8 @@ class _GroupMember(driver.AIOKafkaConsumerThread):
             rebalance_timeout_ms=20_000,
             request_timeout_ms=30_000,
             metadata_max_age_ms=5000,
+            # While a fetch waits on quiet partitions, the busy ones of that broker wait too.
+            fetch_max_wait_ms=100,
             fetch_max_bytes=8 * 2**20,
             max_partition_fetch_bytes=2**19,
         )
@@ -104,33 +105,38 @@ class _GroupMember(driver.AIOKafkaConsumerThread):
         await self.hand_over(_HANDOVER_SECONDS)
 
     async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
-        self.partitions = frozenset(tp.partition for tp in assigned)
+        self.partitions = frozenset((tp.topic, tp.partition) for tp in assigned)
         try:
             await self._resume()
         except Exception as error:
             # aiokafka would log it, and leave a member that consumes nothing.
             self.app.fail(error)
-        log.info("partitions_assigned", partitions=sorted(self.partitions), generation=generation_id)
+        by_topic = {
+            topic: sorted(number for its, number in self.partitions if its == topic)
+            for topic in self.app.settings.consumed_topics
+        }
+        log.info("partitions_assigned", partitions=by_topic, generation=generation_id)
 
     async def _resume(self) -> None:
         """Seek to the committed offsets, unless they were committed on an earlier topic of this name."""
         assignment = self._kafka._subscription.subscription.assignment
-        topic_id = self.app.topic_id
+        topic_ids = self.app.topic_ids
         committed = await self._kafka._coordinator.fetch_committed_offsets(list(assignment.tps))
         if not assignment.active or self._kafka._subscription.reassignment_in_progress:
             return
         positions = {}
         for tp in assignment.tps:
             offset, tag = committed.get(tp, (0, ""))
-            stale = tag.startswith("topic-id:") and tag != f"topic-id:{topic_id}"
+            stale = tag.startswith("topic-id:") and tag != f"topic-id:{topic_ids[tp.topic]}"
             self._kafka.seek(tp, 0 if stale else offset)
             if not stale:
-                positions[tp.partition] = offset
-        self.ledger, self._ledger_topic_id = Ledger(positions), topic_id
+                positions[tp] = offset
+        self.ledger = Ledger(positions, topic_ids)
 
     async def fetch(self) -> list[Batch]:
-        if self.ledger and self._ledger_topic_id != self.app.topic_id:
-            log.warning("topic_recreated", topic=self.app.settings.comments_topic)
+        if self.ledger and self.ledger.topic_ids != self.app.topic_ids:
+            for topic, _ in self.app.topic_ids.items() - self.ledger.topic_ids.items():
+                log.warning("topic_recreated", topic=topic)
             self.ledger = None
             await self._resume()
         fetched = await self._kafka.getmany(timeout_ms=250, max_records=self.app.settings.batch_size)
@@ -139,7 +145,7 @@ class _GroupMember(driver.AIOKafkaConsumerThread):
             await asyncio.sleep(0.01)
             return []
         assignment = self._kafka._subscription.subscription.assignment
-        states = {tp.partition: assignment.state_value(tp) for tp in assignment.tps}
+        states = {tp: assignment.state_value(tp) for tp in assignment.tps}
         positions = {
             partition: state.position for partition, state in states.items() if state.has_valid_position
         }
@@ -149,12 +155,13 @@ class _GroupMember(driver.AIOKafkaConsumerThread):
         offsets = ledger.committable() if ledger else {}
         if not ledger or not offsets:
             return
-        topic, tag = self.app.settings.comments_topic, f"topic-id:{self._ledger_topic_id}"
+        tagged = {
+            TopicPartition(topic, number): OffsetAndMetadata(at, f"topic-id:{ledger.topic_ids[topic]}")
+            for (topic, number), at in offsets.items()
+        }
         try:
             async with asyncio.timeout(_COMMIT_SECONDS):
-                await self._kafka.commit(
-                    {TopicPartition(topic, key): OffsetAndMetadata(at, tag) for key, at in offsets.items()}
-                )
+                await self._kafka.commit(tagged)
         except (TimeoutError, errors.CommitFailedError, errors.IllegalStateError) as error:
             # The next commit, or the partition's next owner, makes up for it.
             log.debug("commit_deferred", cause=type(error).__name__)
@@ -183,7 +190,7 @@ class _BatchConsumer(driver.Consumer):
     async def _drain_messages(self, fetcher: Any) -> None:
         app = self.app
         # A batch spans partitions, so all of them take one route to the agent.
-        route = TP(app.settings.comments_topic, 0)
+        route = TP(app.settings.consumed_topics[0], 0)
         try:
             await app.agents.wait_until_agents_started()
             await app.topics.on_partitions_assigned({route})
@@ -249,7 +256,7 @@ class _NoTables(TableManager):
 
 class _App(faust.App):
     settings: WorkerSettings
-    topic_id: str
+    topic_ids: Mapping[str, str]
     fail: Callable[[BaseException], object]
     room: asyncio.Semaphore
     closing = False
@@ -269,10 +276,25 @@ class _App(faust.App):
     def _create_directories(self) -> None: ...
 
 
-class CommentStream:
-    """Runs `process` on each batch of the comments topic, and commits a batch once that has returned."""
+async def _record_batches(producer: Any, messages: Iterable[Outgoing]) -> list[tuple[Partition, Any]]:
+    """Far cheaper than a send for each message. Keys go where Java's client puts them."""
+    counts: dict[str, int] = {}
+    batches: dict[Partition, list[Any]] = defaultdict(list)
+    now = int(1000 * time.time())
+    for topic, key, value, headers in messages:
+        if topic not in counts:
+            counts[topic] = len(await producer.partitions_for(topic))
+        own = batches[topic, (murmur2(key) & 0x7FFFFFFF) % counts[topic]]
+        if not own or own[-1].append(timestamp=now, key=key, value=value, headers=list(headers)) is None:
+            own.append(producer.create_batch())
+            own[-1].append(timestamp=now, key=key, value=value, headers=list(headers))
+    return [(partition, batch) for partition, own in batches.items() for batch in own]
 
-    def __init__(self, settings: WorkerSettings, topic_id: str) -> None:
+
+class CommentStream:
+    """Runs `process` on each batch of the consumed topics, and commits a batch once that has returned."""
+
+    def __init__(self, settings: WorkerSettings, topic_ids: Mapping[str, str]) -> None:
         self._failure: asyncio.Future[BaseException] = asyncio.Future()
         self._tasks: set[asyncio.Task[None]] = set()
         loop = asyncio.get_running_loop()
@@ -287,7 +309,7 @@ class CommentStream:
             broker_commit_interval=0.5,
             TableManager=_NoTables,
         )
-        app.settings, app.topic_id = settings, topic_id
+        app.settings, app.topic_ids = settings, topic_ids
         app.room = asyncio.Semaphore(_BATCHES_IN_FLIGHT)
         app.fail = lambda error: loop.call_soon_threadsafe(self._fail, error)
 
@@ -297,7 +319,7 @@ class CommentStream:
         return consumer  # type: ignore[no-any-return]
 
     @property
-    def partitions(self) -> frozenset[int] | None:
+    def partitions(self) -> frozenset[Partition] | None:
         """None unless this is a member of the group. A spare replica is one, with no partitions."""
         member = self._consumer._thread
         return member.partitions if member.ledger else None
@@ -307,8 +329,8 @@ class CommentStream:
         """Polling, with nothing in flight."""
         return not self._tasks and time.monotonic() - self._app.last_poll < 5
 
-    def note_topic_id(self, topic_id: str) -> None:
-        self._app.topic_id = topic_id
+    def note_topic_ids(self, topic_ids: Mapping[str, str]) -> None:
+        self._app.topic_ids = topic_ids
 
     def _fail(self, error: BaseException) -> None:
         if not self._failure.done():
@@ -333,7 +355,7 @@ class CommentStream:
                 self._tasks.add(task)
                 task.add_done_callback(self._tasks.discard)
 
-        comments = app.topic(app.settings.comments_topic, key_serializer="raw", value_serializer="raw")
+        comments = app.topic(*app.settings.consumed_topics, key_serializer="raw", value_serializer="raw")
         app.agent(comments, name="moderate")(moderate)
         await app.start()
         while not self._failure.done():
@@ -347,15 +369,14 @@ class CommentStream:
 
     async def publish(self, messages: Iterable[Outgoing]) -> None:
         """Returns when the broker has acknowledged every message."""
-        send = self._app.producer.send
+        producer: Any = self._app.producer._producer  # type: ignore[attr-defined]
         receipts: list[Any] = []
         try:
-            for topic, key, value in messages:
-                receipts.append(await send(topic, key, value, None, None, None))
+            for (topic, partition), batch in await _record_batches(producer, messages):
+                receipts.append(await producer.send_batch(batch, topic, partition=partition))
             for receipt in receipts:
                 await receipt
-        except (ProducerSendError, errors.KafkaError) as error:
-            cause = error.__cause__ if isinstance(error, ProducerSendError) else error
+        except errors.KafkaError as cause:
             for receipt in receipts:
                 receipt.cancel()
             if getattr(cause, "retriable", False) or isinstance(cause, errors.KafkaTimeoutError):

@@ -11,6 +11,7 @@ from kafka.admin import OffsetSpec
 from schemas.errors import OutageError, XbertdError
 from schemas.settings import KafkaSettings, variable
 from streaming.kafka_options import kafka_python_options
+from streaming.offsets import Partition
 
 T = TypeVar("T")
 
@@ -24,6 +25,7 @@ class TopicInfo(NamedTuple):
 
 
 class PartitionLag(NamedTuple):
+    topic: str
     partition: int
     committed: int | None
     end: int
@@ -33,7 +35,7 @@ class PartitionLag(NamedTuple):
 class Member(NamedTuple):
     id: str
     host: str
-    partitions: list[int]
+    partitions: list[str]
 
 
 class MissingTopicsError(XbertdError):
@@ -110,12 +112,12 @@ class KafkaAdmin:
 
         return self._ask(describe)
 
-    def check_topics(self) -> TopicInfo:
-        """The comments topic, if all four topics exist."""
+    def check_topics(self) -> dict[str, TopicInfo]:
+        """Those that workers consume, if all the topics exist."""
         existing = self._existing()
         if missing := [name for name in self._settings.topics if name not in existing]:
             raise MissingTopicsError(missing)
-        return existing[self._settings.comments_topic]
+        return {name: existing[name] for name in self._settings.consumed_topics}
 
     def count_brokers(self) -> int:
         return len(self._ask(lambda client: client.describe_cluster())["brokers"])
@@ -134,10 +136,14 @@ class KafkaAdmin:
             self._ask(lambda client: client.create_topics(wanted, wait_for_metadata=True))
         return {name: replication if name in wanted else None for name in self._settings.topics}
 
-    def lag(self, partitions: Iterable[int]) -> list[PartitionLag]:
-        """The group's lag on the comments topic. Records in an open transaction don't count yet."""
+    def lag(self, partitions: Iterable[Partition] | None = None) -> list[PartitionLag]:
+        """The group's lag, by default on all that it consumes. Records in an open transaction don't count."""
         group = self._settings.group
-        keys = [TopicPartition(self._settings.comments_topic, partition) for partition in sorted(partitions)]
+        if partitions is None:
+            partitions = [
+                (name, each) for name, topic in self.check_topics().items() for each in topic.partitions
+            ]
+        keys = [TopicPartition(*partition) for partition in partitions]
         if not keys:
             return []
 
@@ -153,7 +159,7 @@ class KafkaAdmin:
         for key in keys:
             committed = commits[key].offset if key in commits and commits[key].offset >= 0 else None
             waiting = ends[key].offset - max(committed or 0, starts[key].offset)
-            rows.append(PartitionLag(key.partition, committed, ends[key].offset, max(waiting, 0)))
+            rows.append(PartitionLag(key.topic, key.partition, committed, ends[key].offset, max(waiting, 0)))
         return rows
 
     def members(self) -> list[Member]:
@@ -164,7 +170,7 @@ class KafkaAdmin:
                 member["member_id"],
                 member["client_host"].lstrip("/"),
                 sorted(
-                    partition
+                    f"{topic['topic']}:{partition}"
                     for topic in (member["member_assignment"] or {}).get("assigned_partitions", [])
                     for partition in topic["partitions"]
                 ),

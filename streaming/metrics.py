@@ -1,5 +1,7 @@
 """The worker's Prometheus metrics."""
 
+from bisect import bisect
+from collections.abc import Iterable
 from typing import get_args
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
@@ -11,12 +13,25 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120, 600, 3600)
 
+
+class _BulkHistogram(Histogram):
+    def observe_all(self, values: Iterable[float]) -> None:
+        """One `observe` for each record would take a twentieth of the worker's time."""
+        ordered, below = sorted(values), 0
+        self._sum.inc(sum(ordered[bisect(ordered, 0) :]))
+        for bound, bucket in zip(self._upper_bounds, self._buckets, strict=True):
+            within = bisect(ordered, bound)
+            bucket.inc(within - below)
+            below = within
+
+
 COMMENTS = Counter("xbertd_comments_total", "Verdicts stored and published, with redeliveries.", ["label"])
 DEAD_LETTERS = Counter("xbertd_dead_letters_total", "Records that got no verdict.", ["reason"])
+SKIPPED = Counter("xbertd_skipped_records_total", "Records that were erased, expired, or changed no text.")
 STAGE_SECONDS = Histogram(
     "xbertd_stage_duration_seconds", "Time that a batch spends in each stage.", ["stage"], buckets=_SECONDS
 )
-LATENCY_SECONDS = Histogram(
+LATENCY_SECONDS = _BulkHistogram(
     "xbertd_end_to_end_latency_seconds",
     "From a record's timestamp to the broker's acknowledgement of its verdict or dead letter.",
     buckets=_SECONDS,
@@ -24,9 +39,15 @@ LATENCY_SECONDS = Histogram(
 BATCH_RECORDS = Histogram(
     "xbertd_batch_size_records", "Records in a batch.", buckets=[2**power for power in range(14)]
 )
-LAG = Gauge("xbertd_consumer_lag_records", "Uncommitted records in this worker's partitions.", ["partition"])
+LAG = Gauge(
+    "xbertd_consumer_lag_records", "Uncommitted records in this worker's partitions.", ["topic", "partition"]
+)
 MODEL = Gauge("xbertd_model_info", "The model that is serving.", ["version", "engine"])
 RELOADS = Counter("xbertd_model_reloads_total", "Checkpoints that were swapped in or refused.", ["result"])
+POLICY = Gauge("xbertd_policy_info", "The policy in force.", ["version"])
+POLICY_RELOADS = Counter(
+    "xbertd_policy_reloads_total", "Policy files that were taken or refused.", ["result"]
+)
 READY = Gauge("xbertd_ready", "1 if the worker can give verdicts now.")
 
 # A series that first appears at 1 shows no increase, and its alert would not fire.
@@ -34,6 +55,7 @@ for _counter, _values in (
     (COMMENTS, LABELS),
     (DEAD_LETTERS, get_args(Reason)),
     (RELOADS, ("loaded", "refused")),
+    (POLICY_RELOADS, ("loaded", "refused")),
 ):
     for _value in _values:
         _counter.labels(_value)

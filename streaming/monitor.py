@@ -6,6 +6,7 @@ from streaming import metrics
 from streaming.faust_driver import CommentStream
 from streaming.health import Health
 from streaming.kafka_admin import KafkaAdmin, MissingTopicsError
+from streaming.offsets import Partition
 from streaming.store.database import Database
 
 _PROBE_SECONDS = 2
@@ -19,7 +20,7 @@ class Monitor:
         self._admin = admin
         self._database = database
         self._health = health
-        self._lag: dict[int, int] = {}
+        self._lag: dict[Partition, int] = {}
 
     async def run(self) -> None:
         await asyncio.gather(self._watch_kafka(), self._watch_database(), self._watch_progress())
@@ -46,16 +47,18 @@ class Monitor:
             return
         self._health.report("topics", None)
         for partition in self._lag.keys() - lag.keys():
-            metrics.LAG.remove(str(partition))
+            metrics.LAG.remove(*partition)
         for partition, records in lag.items():
-            metrics.LAG.labels(partition).set(records)
+            metrics.LAG.labels(*partition).set(records)
         self._lag = lag
 
-    def _read_kafka(self) -> dict[int, int]:
-        topic = self._admin.check_topics()
-        self._stream.note_topic_id(topic.id)
-        ours = (self._stream.partitions or frozenset()).intersection(topic.partitions)
-        return {row.partition: row.lag for row in self._admin.lag(ours)}
+    def _read_kafka(self) -> dict[Partition, int]:
+        topics = self._admin.check_topics()
+        self._stream.note_topic_ids({name: topic.id for name, topic in topics.items()})
+        ours = [
+            (name, each) for name, each in self._stream.partitions or () if each in topics[name].partitions
+        ]
+        return {(row.topic, row.partition): row.lag for row in self._admin.lag(ours)}
 
     async def _watch_progress(self) -> None:
         """Having nothing to do, and waiting out an outage, both count as progress."""

@@ -8,6 +8,8 @@ from typing import Protocol
 # Bounds a batch's time in the model, and so a drain, when comments are long.
 MAX_BATCH_BYTES = 262_144
 
+Partition = tuple[str, int]
+
 
 class Record(Protocol):
     topic: str
@@ -16,25 +18,28 @@ class Record(Protocol):
     timestamp: int
     key: bytes | None
     value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]]
 
 
 @dataclass(repr=False)
 class Batch:
     records: list[Record]
-    next_offsets: dict[int, int]
+    next_offsets: dict[Partition, int]
     """By partition: where to resume once this batch and all before it are finished."""
+    topic_ids: Mapping[str, str]
     finished: bool = False
 
 
 class Ledger:
     """The batches in flight under one assignment of partitions."""
 
-    def __init__(self, positions: Mapping[int, int]) -> None:
+    def __init__(self, positions: Mapping[Partition, int], topic_ids: Mapping[str, str]) -> None:
+        self.topic_ids = topic_ids
         self._positions = dict(positions)
         self._in_flight: deque[Batch] = deque()
-        self._uncommitted: dict[int, int] = {}
+        self._uncommitted: dict[Partition, int] = {}
 
-    def admit(self, records: Sequence[Record], positions: Mapping[int, int]) -> list[Batch]:
+    def admit(self, records: Sequence[Record], positions: Mapping[Partition, int]) -> list[Batch]:
         """Cut one fetch into batches.
 
         `positions` are the consumer's after the fetch. They run ahead of the records over transaction
@@ -45,14 +50,14 @@ class Ledger:
         for record in records:
             size = len(record.value or b"")
             if not batches or size > room:
-                batches.append(Batch([], {}))
+                batches.append(Batch([], {}, self.topic_ids))
                 room = MAX_BATCH_BYTES
             room -= size
             batches[-1].records.append(record)
-            batches[-1].next_offsets[record.partition] = record.offset + 1
+            batches[-1].next_offsets[record.topic, record.partition] = record.offset + 1
         moved = {partition: at for partition, at in positions.items() if at != self._positions.get(partition)}
         if moved:
-            batches = batches or [Batch([], {})]
+            batches = batches or [Batch([], {}, self.topic_ids)]
             batches[-1].next_offsets.update(moved)
             self._positions.update(moved)
         self._in_flight.extend(batches)
@@ -62,11 +67,11 @@ class Ledger:
     def drained(self) -> bool:
         return all(batch.finished for batch in self._in_flight)
 
-    def committable(self) -> dict[int, int]:
+    def committable(self) -> dict[Partition, int]:
         """Never past a batch that is unfinished, whatever has finished after it."""
         while self._in_flight and self._in_flight[0].finished:
             self._uncommitted.update(self._in_flight.popleft().next_offsets)
         return dict(self._uncommitted)
 
-    def mark_committed(self, offsets: Mapping[int, int]) -> None:
+    def mark_committed(self, offsets: Mapping[Partition, int]) -> None:
         self._uncommitted = {key: at for key, at in self._uncommitted.items() if offsets.get(key) != at}

@@ -1,29 +1,32 @@
 """One batch's way: parse, score, store, publish."""
 
 import asyncio
-import time
-from collections import Counter, deque
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-
-import structlog
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from typing import NamedTuple
 
 from inference.live_model import LiveModel
-from schemas.comment import Comment, InvalidCommentError, comment_from_record
+from inference.live_policy import LivePolicy
+from schemas.comment import Comment
+from schemas.errors import ModelError
 from schemas.settings import WorkerSettings
-from schemas.verdict import Verdict
 from streaming import metrics
-from streaming.dead_letters import dead_letter, reject
+from streaming.accounts import Accounts
+from streaming.dead_letters import dead_letter
+from streaming.events import Event
 from streaming.faust_driver import Outgoing
 from streaming.health import Health
+from streaming.history import Said, Version
+from streaming.intake import Intake, Taken, origin_of, trace_headers
 from streaming.offsets import Batch, Record
-from streaming.store.database import Database
+from streaming.recording import Change, comment_id_of, deleted, record_changes, scored
+from streaming.store.database import Cursor, Database
 from streaming.store.dead_letters import Rejected, save_dead_letters
-from streaming.store.verdicts import StoredVerdict, save_verdicts
+from streaming.store.erasures import erased_among
 
-log = structlog.get_logger()
 
-_RECENT_RECORDS = 100
-_FLOOD_SHARE = 0.9
+class Stored(NamedTuple):
+    said: list[tuple[Record, list[Said]]]
+    rejected: list[Rejected]
 
 
 class Pipeline:
@@ -33,96 +36,105 @@ class Pipeline:
         self,
         settings: WorkerSettings,
         model: LiveModel,
+        policy: LivePolicy,
         database: Database,
         publish: Callable[[Iterable[Outgoing]], Awaitable[None]],
         health: Health,
     ) -> None:
         self._settings = settings
-        self._model = model
+        self._model, self._policy = model, policy
         self._database = database
         self._publish = publish
         self._health = health
-        self._scoring = asyncio.Lock()
-        self._delivering = asyncio.Lock()
-        self._recently_rejected: deque[bool] = deque([False] * _RECENT_RECORDS, _RECENT_RECORDS)
-        self._flooded = False
+        self._intake, self._accounts = Intake(settings), Accounts()
+        self._scoring, self._storing, self._publishing = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
 
     async def process(self, batch: Batch) -> None:
         """Returns only when the batch is safe to commit."""
-        if not batch.records:
-            self._health.note_progress()
-            return
-        with metrics.STAGE_SECONDS.labels("parse").time():
-            records, comments, rejected = self._parse(batch.records)
-        async with self._scoring:
-            with metrics.STAGE_SECONDS.labels("score").time():
-                outcomes = await asyncio.to_thread(self._model.judge, comments)
-        verdicts = []
-        for record, outcome in zip(records, outcomes, strict=True):
-            if isinstance(outcome, Verdict):
-                verdicts.append(outcome)
+        if batch.records:
+            with metrics.STAGE_SECONDS.labels("parse").time():
+                taken, rejected = self._intake.sort(batch.records)
+            async with self._scoring:
+                with metrics.STAGE_SECONDS.labels("score").time():
+                    changes, failed = await asyncio.to_thread(self._score, taken, batch)
+            stored = await self._deliver(changes, rejected + failed)
+            self._accounts.note(batch.records, stored.said, stored.rejected)
+        self._health.note_progress()
+
+    def _score(self, taken: list[Taken], batch: Batch) -> tuple[list[tuple[Record, Change]], list[Rejected]]:
+        subjects = (meaning.subject for _, meaning in taken if isinstance(meaning, Event))
+        comments = [each for each in subjects if isinstance(each, Comment)]
+        outcomes = iter(self._model.judge(comments, self._policy.current))
+        changes: list[tuple[Record, Change]] = []
+        failed = []
+        for record, meaning in taken:
+            if not isinstance(meaning, Event):
+                changes.append((record, meaning))
+            elif not isinstance(meaning.subject, Comment):
+                changes.append(
+                    (record, deleted(meaning.subject, origin_of(record, meaning, batch.topic_ids)))
+                )
+            elif isinstance(outcome := next(outcomes), ModelError):
+                failed.append(self._intake.reject(record, "model_failed", str(outcome)))
             else:
-                rejected.append(reject(record, "model_failed", str(outcome)))
-        async with self._delivering:
-            stored = await self._deliver(verdicts, rejected)
-        self._account(batch, stored, rejected)
+                changes.append(
+                    (record, scored(meaning.subject, outcome, origin_of(record, meaning, batch.topic_ids)))
+                )
+        return changes, failed
 
-    def _parse(self, batch: Sequence[Record]) -> tuple[list[Record], list[Comment], list[Rejected]]:
-        records, comments, rejected = [], [], []
-        for record in batch:
-            try:
-                comments.append(comment_from_record(record.value))
-                records.append(record)
-            except InvalidCommentError as error:
-                rejected.append(reject(record, error.reason, str(error)))
-        return records, comments, rejected
-
-    async def _deliver(self, verdicts: list[Verdict], rejected: list[Rejected]) -> list[StoredVerdict]:
+    async def _deliver(self, changes: list[tuple[Record, Change]], rejected: list[Rejected]) -> Stored:
         """Store, then publish what is stored: a redelivery under a new model can't contradict the table."""
-        with metrics.STAGE_SECONDS.labels("store").time():
-            stored = await self._health.outlast(
-                "store", lambda: asyncio.to_thread(self._store, verdicts, rejected)
-            )
-        with metrics.STAGE_SECONDS.labels("publish").time():
-            await self._health.outlast("publish", lambda: self._publish(self._messages(stored, rejected)))
+        async with self._storing:
+            with metrics.STAGE_SECONDS.labels("store").time():
+                stored = await self._health.outlast(
+                    "store", lambda: asyncio.to_thread(self._store, changes, rejected)
+                )
+        async with self._publishing:
+            with metrics.STAGE_SECONDS.labels("publish").time():
+                await self._health.outlast("publish", lambda: self._publish(self._messages(stored)))
         return stored
 
-    def _store(self, verdicts: list[Verdict], rejected: list[Rejected]) -> list[StoredVerdict]:
-        with self._database.transaction() as cursor:
-            save_dead_letters(cursor, rejected)
-            return save_verdicts(cursor, verdicts)
+    def _store(self, changes: list[tuple[Record, Change]], rejected: list[Rejected]) -> Stored:
+        keep = self._settings.store_text
+        comments = {comment_id_of(change) for _, change in changes}.union(
+            *(each.ids.comments for each in rejected)
+        )
+        authors = {change.verdict.author_id or "" for _, change in changes if isinstance(change, Version)}
+        authors.update(*(each.ids.authors for each in rejected))
 
-    def _messages(self, stored: list[StoredVerdict], rejected: list[Rejected]) -> Iterator[Outgoing]:
+        def write(cursor: Cursor) -> Stored:
+            erased = erased_among(cursor, comments, authors)
+            outcomes = record_changes(cursor, [change for _, change in changes], erased, keep_text=keep)
+            stored = Stored(
+                [],
+                [each for each in rejected if not erased.covers_dead_letter(each.ids, each.record.timestamp)],
+            )
+            for (record, _), said in zip(changes, outcomes, strict=True):
+                if said is None:
+                    detail = "no stored verdict has the decision's comment_id and verdict_id"
+                    stored.rejected.append(self._intake.reject(record, "unknown_comment", detail))
+                else:
+                    stored.said.append((record, said))
+            save_dead_letters(cursor, stored.rejected, keep_bytes=keep)
+            return stored
+
+        return self._database.until_unopposed(write)
+
+    def _messages(self, stored: Stored) -> Iterator[Outgoing]:
         settings = self._settings
-        for verdict, message in stored:
-            key, value = verdict.comment_id.encode(), message.encode()
-            yield Outgoing(settings.moderation_topic, key, value)
-            if verdict.flagged:
-                yield Outgoing(settings.flagged_topic, key, value)
-        for letter in map(dead_letter, rejected):
-            key, value = letter.dead_letter_id.encode(), letter.model_dump_json().encode()
-            yield Outgoing(settings.dead_letters_topic, key, value)
-
-    def _account(self, batch: Batch, stored: list[StoredVerdict], rejected: list[Rejected]) -> None:
-        self._health.note_progress()
-        metrics.BATCH_RECORDS.observe(len(batch.records))
-        now = time.time()
-        for record in batch.records:
-            metrics.LATENCY_SECONDS.observe(max(now - record.timestamp / 1000, 0))
-        for label, count in Counter(verdict.label for verdict, _ in stored).items():
-            metrics.COMMENTS.labels(label).inc(count)
-        for reason, count in Counter(letter.reason for letter in rejected).items():
-            metrics.DEAD_LETTERS.labels(reason).inc(count)
-            first = next(letter for letter in rejected if letter.reason == reason)
-            where = {"partition": first.partition, "offset": first.offset}
-            log.warning("dead_letters", reason=reason, count=count, detail=first.detail, **where)
-        log.debug("batch_delivered", verdicts=len(stored), dead_letters=len(rejected))
-
-        positions = {(letter.partition, letter.offset) for letter in rejected}
-        recent = self._recently_rejected
-        recent.extend((each.partition, each.offset) in positions for each in batch.records[-_RECENT_RECORDS:])
-        was_flooded, self._flooded = self._flooded, sum(recent) >= _FLOOD_SHARE * _RECENT_RECORDS
-        if self._flooded and not was_flooded:
-            log.error(
-                "dead_letter_flood", advice="Nearly every record is rejected. Check what producers send"
+        moderation, flagged = settings.moderation_topic, settings.flagged_topic
+        for record, said in stored.said:
+            headers = trace_headers(record.headers)
+            for verdict, message, to_queue in said:
+                key, value = verdict.comment_id.encode(), message.encode()
+                yield moderation, key, value, headers
+                if to_queue:
+                    yield flagged, key, value, headers
+        for each in stored.rejected:
+            value = dead_letter(each).model_dump_json().encode()
+            yield (
+                settings.dead_letters_topic,
+                each.dead_letter_id.encode(),
+                value,
+                trace_headers(each.record.headers),
             )

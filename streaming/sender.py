@@ -1,4 +1,4 @@
-"""Put records on the comments topic."""
+"""Put records on the topics, from outside a worker."""
 
 from collections import deque
 from typing import Any, Self
@@ -6,8 +6,10 @@ from typing import Any, Self
 from kafka import KafkaProducer, errors
 
 from schemas.comment import Comment
+from schemas.decision import Decision
 from schemas.errors import InputError
 from schemas.settings import KafkaSettings
+from streaming.events import OWN_SHAPE, Headers
 from streaming.kafka_admin import KafkaAdmin, explained_kafka_errors
 from streaming.kafka_options import kafka_python_options
 
@@ -20,6 +22,7 @@ class Sender:
 
     def __init__(self, settings: KafkaSettings) -> None:
         self._settings = settings
+        self._topic = settings.comments_topics[0]
         self._receipts: deque[tuple[str, Any]] = deque()
         self.acknowledged = 0
         with KafkaAdmin(settings) as admin:
@@ -44,16 +47,28 @@ class Sender:
         finally:
             self._producer.close(timeout=5)
 
-    def send_comment(self, comment: Comment) -> int:
+    def send_comment(self, comment: Comment, headers: Headers = ()) -> int:
         """Returns the size of its record."""
         value = comment.model_dump_json(exclude_none=True).encode()
-        self.send(f"comment {comment.id}", comment.id.encode(), value)
+        self.send(f"comment {comment.id}", self._topic, comment.id.encode(), value, [OWN_SHAPE, *headers])
         return len(value)
 
-    def send(self, name: str, key: bytes | None, value: bytes | None) -> None:
+    def send_decision(self, decision: Decision) -> None:
+        value = decision.model_dump_json(exclude_none=True).encode()
+        self.send("the decision", self._settings.feedback_topic, decision.comment_id.encode(), value)
+
+    def send(
+        self,
+        name: str,
+        topic: str,
+        key: bytes | None,
+        value: bytes | None,
+        headers: Headers = (),
+        timestamp: int | None = None,
+    ) -> None:
         """`name` is what an error calls the record."""
         with explained_kafka_errors(self._settings):
-            receipt = self._producer.send(self._settings.comments_topic, value, key)
+            receipt = self._producer.send(topic, value, key, list(headers), timestamp_ms=timestamp)
         self._receipts.append((name, receipt))
         if len(self._receipts) > _MAX_UNACKNOWLEDGED:
             self._await_oldest()

@@ -1,6 +1,7 @@
 """Start the worker, keep it running, and end it."""
 
 import asyncio
+import gc
 import os
 import signal
 import threading
@@ -11,9 +12,9 @@ from typing import Any, NoReturn, TypeVar
 import structlog
 import uvloop
 
-from inference.engines import unused_gpu_advice
 from inference.live_model import LiveModel
-from schemas.errors import OutageError, XbertdError
+from inference.live_policy import LivePolicy
+from schemas.errors import OutageError
 from schemas.settings import WorkerSettings
 from streaming import metrics
 from streaming.endpoints import serve_endpoints
@@ -23,6 +24,8 @@ from streaming.kafka_admin import KafkaAdmin, MissingTopicsError
 from streaming.logs import configure_logs
 from streaming.monitor import Monitor
 from streaming.pipeline import Pipeline
+from streaming.reloading import follow_changes, load_live_model
+from streaming.retention import keep_purging
 from streaming.store.database import Database
 from streaming.store.migrate import migrate
 
@@ -31,7 +34,6 @@ T = TypeVar("T")
 
 # With the final commit, inside the 10 seconds that `docker stop` allows.
 _DRAIN_SECONDS = 6
-_REGISTRY_POLL_SECONDS = 0.5
 
 
 class Worker:
@@ -77,12 +79,13 @@ class Worker:
     async def _serve(self) -> None:
         settings, health = self._settings, self._health
         database, admin = Database(settings), KafkaAdmin(settings)
+        policy = LivePolicy(settings.policy)
         metrics.READY.set_function(lambda: not health.problems)
         port = serve_endpoints(settings, health)
         log.info(
             "worker_starting", group=settings.group, metrics_host=settings.metrics_host, metrics_port=port
         )
-        model, topic, migrated = await asyncio.gather(
+        model, topics, migrated = await asyncio.gather(
             asyncio.to_thread(self._load_model),
             self._at_start("kafka", admin.check_topics),
             self._at_start("database", lambda: migrate(database)),
@@ -90,11 +93,12 @@ class Worker:
         if migrated:
             log.info("database_migrated", migrations=migrated)
         health.report("model", None)
-        self._stream = stream = CommentStream(settings, topic.id)
+        self._stream = stream = CommentStream(settings, {name: topic.id for name, topic in topics.items()})
         await asyncio.gather(
-            stream.run(Pipeline(settings, model, database, stream.publish, health).process),
+            stream.run(Pipeline(settings, model, policy, database, stream.publish, health).process),
             Monitor(stream, admin, Database(settings), health).run(),
-            _follow_registry(model),
+            follow_changes(model, policy),
+            keep_purging(Database(settings), settings.retention_days),
         )
 
     async def _at_start(self, part: Part, attempt: Callable[[], T]) -> T:
@@ -114,30 +118,13 @@ class Worker:
                 return result
 
     def _load_model(self) -> LiveModel:
-        if advice := unused_gpu_advice(self._settings.device):
-            log.warning("gpu_unused", advice=advice)
-        self._model = LiveModel(self._settings, self._on_model_loaded, _on_model_refused)
+        self._model = load_live_model(self._settings)
         return self._model
-
-    def _on_model_loaded(self, version: str, engine: str) -> None:
-        metrics.MODEL.clear()
-        metrics.MODEL.labels(version, engine).set(1)
-        if self._model:
-            metrics.RELOADS.labels("loaded").inc()
-        log.info("model_loaded", version=version, engine=engine)
-
-
-def _on_model_refused(error: XbertdError) -> None:
-    metrics.RELOADS.labels("refused").inc()
-    log.error("model_refused", exc_info=error)
-
-
-async def _follow_registry(model: LiveModel) -> None:
-    while True:
-        await asyncio.sleep(_REGISTRY_POLL_SECONDS)
-        await asyncio.to_thread(model.follow_registry)
 
 
 def run_worker(settings: WorkerSettings) -> None:
     configure_logs(settings.log_level)
+    # A batch makes thousands of objects that live briefly and form no cycle.
+    gc.freeze()
+    gc.set_threshold(50_000)
     uvloop.run(Worker(settings).run())

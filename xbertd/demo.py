@@ -3,110 +3,118 @@
 import tempfile
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from kafka import KafkaConsumer, TopicPartition
 from rich.progress import Progress
 
-from inference.policy import verdict_id
 from schemas.comment import Comment
 from schemas.errors import XbertdError
-from schemas.settings import ModelSettings, ServiceSettings, variable
+from schemas.settings import PolicySettings, ServiceSettings, variable
 from schemas.verdict import LABELS, Verdict
 from streaming.kafka_options import kafka_python_options
 from streaming.sender import Sender
 from streaming.store.database import Database
 from streaming.store.verdicts import count_verdicts
-from xbertd.display import console, notices, show_table
+from xbertd.display import console, notices, shortened, show_table
 from xbertd.local.stack import PARTITIONS, BrokerChoice, Stack
 from xbertd.local.worker import LocalWorker
 
 _SHOWN = 24
 # The memory broker keeps only the last 5 MB of a partition, so the demo never runs far ahead.
 _MOST_BYTES_IN_FLIGHT = 2_000_000
-_VERDICT_BYTES = 400
+_VERDICT_BYTES = 500
+# A trace header, so it comes back on the row's verdict even if that is an earlier row's too.
+_ROW = "x-request-id"
 
 
 def run_demo(
-    comments: Sequence[Comment], model: ModelSettings, kafka: BrokerChoice, output: Path | None
+    comments: Sequence[Comment],
+    chosen: PolicySettings,
+    kafka: BrokerChoice,
+    output: Path | None,
+    afterwards: Callable[[ServiceSettings], None] | None,
 ) -> None:
+    """`afterwards` gets the stack's settings, while the stack and its worker still run."""
     if output:
         output.touch()
-    chosen = {variable(name): str(value) for name, value in model if value is not None}
-    ids = [verdict_id(comment) for comment in comments]
-    distinct = dict(zip(reversed(ids), reversed(comments), strict=True))
     with tempfile.TemporaryDirectory(prefix="xbertd-demo-") as folder:
         stack = Stack(Path(folder))
         stack.up(kafka, notices.print)
         try:
             settings = stack.settings()
-            with LocalWorker(Path(folder) / "worker.log", stack.variables() | chosen) as worker:
+            variables = stack.variables() | {
+                variable(name): str(value) for name, value in chosen if value is not None
+            }
+            with LocalWorker(Path(folder) / "worker.log", variables) as worker:
                 worker.wait_until_ready()
                 started = time.perf_counter()
-                verdicts = _stream([distinct[key] for key in dict.fromkeys(ids)], settings, worker)
+                verdicts = _stream(comments, settings, worker)
                 seconds = time.perf_counter() - started
-            with Database(settings) as database, database.transaction() as cursor:
-                counts = count_verdicts(cursor)
+                if output:
+                    output.write_text("".join(f"{each.model_dump_json()}\n" for each in verdicts), "utf-8")
+                _show(verdicts, settings, seconds)
+                if afterwards:
+                    afterwards(settings)
         finally:
             stack.down(discard=True)
 
-    in_order = [verdicts[key] for key in ids]
-    if output:
-        output.write_text("".join(f"{verdict.model_dump_json()}\n" for verdict in in_order), "utf-8")
-    _show_verdicts(in_order)
-    on_topic = Counter(verdict.label for verdict in verdicts.values())
-    stored = {count.label: count.verdicts for count in counts}
-    rows = [(label, on_topic[label], stored.get(label, 0)) for label in LABELS]
-    show_table("Counts", ["label", "on the topic", "in Postgres"], rows)
-    if repeats := len(comments) - len(distinct):
-        console.print(f"{repeats:,} rows repeat the id and text of an earlier one, and share its verdict")
-    console.print(
-        f"{len(verdicts):,} verdicts on the topic and {sum(stored.values()):,} rows in Postgres, in "
-        f"{seconds:.2f} s ({len(verdicts) / seconds:,.0f} comments a second), by {in_order[0].model_version}",
-        soft_wrap=True,
-    )
 
-
-def _stream(
-    comments: Sequence[Comment], settings: ServiceSettings, worker: LocalWorker
-) -> dict[str, Verdict]:
-    verdicts: dict[str, Verdict] = {}
+def _stream(comments: Sequence[Comment], settings: ServiceSettings, worker: LocalWorker) -> list[Verdict]:
+    verdicts: dict[int, Verdict] = {}
     reader = KafkaConsumer(
         **kafka_python_options(settings), auto_offset_reset="earliest", max_poll_records=5000
     )
     reader.assign([TopicPartition(settings.moderation_topic, number) for number in range(PARTITIONS)])
-    waiting = deque(comments)
-    sizes: dict[str, int] = {}
+    waiting = deque(enumerate(comments))
+    sizes: dict[int, int] = {}
     with reader, Sender(settings) as sender, Progress(console=notices, transient=True) as progress:
         task = progress.add_task("Moderating", total=len(comments))
         while waiting or sizes:
             room = _MOST_BYTES_IN_FLIGHT - sum(sizes.values())
             while waiting and room > 0:
-                comment = waiting.popleft()
-                sizes[verdict_id(comment)] = size = sender.send_comment(comment) + _VERDICT_BYTES
-                room -= size
+                row, comment = waiting.popleft()
+                sizes[row] = sender.send_comment(comment, [(_ROW, b"%d" % row)]) + _VERDICT_BYTES
+                room -= sizes[row]
             sender.flush()
-            for records in reader.poll(200).values():
-                for verdict in (Verdict.model_validate_json(record.value) for record in records):
-                    verdicts[verdict.verdict_id] = verdict
-                    sizes.pop(verdict.verdict_id, None)
+            fetched = reader.poll(200)
+            for record in (record for records in fetched.values() for record in records):
+                if sizes.pop(row := int(dict(record.headers)[_ROW]), None):
+                    verdicts[row] = Verdict.model_validate_json(record.value)
             progress.update(task, completed=len(verdicts))
             worker.check()
             if '"dead_letters"' in worker.log():
                 raise XbertdError(f"The model failed on a comment:\n{worker.log()[-1000:]}")
-    return verdicts
+            if not fetched and "xbertd_skipped_records_total 0.0" not in worker.get("/metrics")[1]:
+                raise XbertdError(
+                    "A row got no verdict: its expires_at has passed, or its text is Debezium's marker"
+                )
+    return [verdicts[row] for row in range(len(comments))]
 
 
-def _show_verdicts(verdicts: Sequence[Verdict]) -> None:
+def _show(verdicts: Sequence[Verdict], settings: ServiceSettings, seconds: float) -> None:
     rows = (
         (
             verdict.comment_id,
             verdict.label,
             f"{1 - verdict.scores['CLEAN']:.2f}" if verdict.scores else ", ".join(verdict.reasons),
-            verdict.text if len(verdict.text) <= 120 else f"{verdict.text[:119]}…",
+            shortened(verdict.text),
         )
         for verdict in verdicts[:_SHOWN]
     )
     title = "Verdicts" if len(verdicts) <= _SHOWN else f"The first {_SHOWN} verdicts"
     show_table(title, ["id", "label", "not clean", "text"], rows)
+
+    with Database(settings) as database, database.transaction() as cursor:
+        stored = {count.label: count.verdicts for count in count_verdicts(cursor)}
+    on_topic = Counter({verdict.verdict_id: verdict.label for verdict in verdicts}.values())
+    counts = [(label, on_topic[label], stored.get(label, 0)) for label in LABELS]
+    show_table("Counts", ["label", "on the topic", "in Postgres"], counts)
+    if repeats := len(verdicts) - on_topic.total():
+        console.print(f"{repeats:,} rows repeat the id and text of an earlier one, and share its verdict")
+    console.print(
+        f"{on_topic.total():,} verdicts on the topic and {sum(stored.values()):,} rows in Postgres, in "
+        f"{seconds:.2f} s ({len(verdicts) / seconds:,.0f} comments a second), by {verdicts[0].model_version}",
+        soft_wrap=True,
+    )

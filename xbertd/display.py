@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+_LONGEST_TEXT = 120
+
 console = Console(markup=False, highlight=False, emoji=False)
 notices = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
@@ -16,6 +18,11 @@ def _cell(value: object) -> Text:
         return Text(f"{value:,}", justify="right")
     # A comment must not be able to move the cursor or recolour the terminal.
     return Text("".join(character if character.isprintable() else " " for character in str(value)))
+
+
+def shortened(text: str | None) -> str:
+    text = text or ""
+    return text if len(text) <= _LONGEST_TEXT else f"{text[: _LONGEST_TEXT - 1]}…"
 
 
 def show_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

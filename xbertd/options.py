@@ -3,40 +3,78 @@
 import functools
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from inference.tables import Format
+from inference.tables import Format, Table
+from schemas.errors import SettingsError
 from schemas.settings import Settings, variable
 
-_FILE = "The file"
 FILE_HELP = "CSV, TSV, xlsx, JSON, JSON Lines, or a text on each line."
+MODEL_HELP = "A checkpoint folder, a version in the registry, or starter. Unset: what workers serve."
 
 File = Annotated[Path, typer.Argument(help=f"{FILE_HELP} - is standard input.")]
-TextColumn = Annotated[str | None, typer.Option(help="The column of texts.", rich_help_panel=_FILE)]
-IdColumn = Annotated[str | None, typer.Option(help="The column of ids.", rich_help_panel=_FILE)]
-LabelColumn = Annotated[str | None, typer.Option(help="The column of labels.", rich_help_panel=_FILE)]
-LabelMeanings = Annotated[
-    list[str] | None,
-    typer.Option("--label", help="What a label means, as in NOT=CLEAN. Repeatable.", rich_help_panel=_FILE),
-]
-Encoding = Annotated[str | None, typer.Option(help="Its encoding, if not UTF-8.", rich_help_panel=_FILE)]
-FileFormat = Annotated[
-    Format | None,
-    typer.Option("--format", help="Its format, if its name doesn't tell.", rich_help_panel=_FILE),
-]
-MODEL_HELP = "A checkpoint folder, a version in the registry, or starter. Unset: what workers serve."
 ModelName = Annotated[str | None, typer.Option(help=MODEL_HELP)]
 Force = Annotated[bool, typer.Option("--force", help="Promote even if the behavioural suite gets worse.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
-def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Give the command a flag for each field of its `settings` parameter's class."""
-    parameters = dict(inspect.signature(command).parameters)
-    kind: type[Settings] = parameters.pop("settings").annotation
+def _about_the_file(help: str, *names: str) -> Any:
+    return typer.Option(*names, help=help, rich_help_panel="The file")
+
+
+@dataclass(frozen=True)
+class Reading:
+    text_column: Annotated[str | None, _about_the_file("The column of texts.")] = None
+    format: Annotated[Format | None, _about_the_file("Its format, if its name doesn't tell.", "--format")] = (
+        None
+    )
+    encoding: Annotated[str | None, _about_the_file("Its encoding, if not UTF-8.")] = None
+
+
+@dataclass(frozen=True)
+class CommentReading(Reading):
+    id_column: Annotated[str | None, _about_the_file("The column of ids.")] = None
+
+    def table(self, file: Path) -> Table:
+        return Table(file, self.format, self.encoding, text_column=self.text_column)
+
+
+@dataclass(frozen=True)
+class LabelReading(Reading):
+    label_column: Annotated[str | None, _about_the_file("The column of labels.")] = None
+    label: Annotated[
+        list[str] | None, _about_the_file("What a label means, as in NOT=CLEAN. Repeatable.", "--label")
+    ] = None
+
+    def source(self, file: Path) -> dict[str, Any]:
+        """The file as a recipe would name it."""
+        from training.examples import PARTIAL_LABELS
+
+        labels = {}
+        for pair in self.label or ():
+            value, equals, meaning = pair.rpartition("=")
+            labels[value] = meaning.strip().upper()
+            if not equals or labels[value] not in PARTIAL_LABELS:
+                raise SettingsError(f"--label {pair}: write VALUE= and one of {', '.join(PARTIAL_LABELS)}")
+        return {**vars(self), "file": file, "label": None, "labels": labels}
+
+
+def refuse_overwriting(output: Path | None, file: Path) -> None:
+    if output and output.exists() and file.exists() and output.samefile(file):
+        raise SettingsError(f"--output would overwrite {file}")
+
+
+def _flags_of(kind: Any) -> dict[str, Any]:
+    """Each flag's annotation, or none if `kind` is an ordinary parameter's."""
+    if is_dataclass(kind):
+        return {name: field.type for name, field in kind.__dataclass_fields__.items()}
+    if not (isinstance(kind, type) and issubclass(kind, Settings)):
+        return {}
+    flags = {}
     for name, field in kind.model_fields.items():
         is_choice = get_origin(field.annotation) is Literal
         option = typer.Option(
@@ -45,15 +83,27 @@ def with_settings(command: Callable[..., None]) -> Callable[..., None]:
             show_default=False if field.is_required() or field.default is None else str(field.default),
             rich_help_panel="Settings",
         )
-        parameters[name] = inspect.Parameter(
-            name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[str | None, option]
-        )
+        flags[name] = Annotated[str | None, option]
+    return flags
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Give the command a flag for each field of its parameters that are settings or dataclasses."""
+    own = inspect.signature(command).parameters
+    groups = {name: flags for name, parameter in own.items() if (flags := _flags_of(parameter.annotation))}
+    parameters = [parameter for name, parameter in own.items() if name not in groups] + [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for flags in groups.values()
+        for name, annotation in flags.items()
+    ]
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        flags = {name: arguments.pop(name) for name in kind.model_fields}
-        command(settings=kind.load(**flags), **arguments)
+        for group, flags in groups.items():
+            kind = own[group].annotation
+            arguments[group] = getattr(kind, "load", kind)(**{name: arguments.pop(name) for name in flags})
+        command(**arguments)
 
-    run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
-    run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run

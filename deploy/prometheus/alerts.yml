@@ -45,6 +45,11 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A promoted checkpoint was refused. The earlier model is still serving.
+      - alert: XbertdPolicyRefused
+        expr: sum(increase(xbertd_policy_reloads_total{result="refused"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: The policy file was refused. The earlier policy still holds.
       - alert: XbertdModelsDiffer
         expr: count(count by (version) (xbertd_model_info)) > 1
         for: 10m

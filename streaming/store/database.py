@@ -4,9 +4,9 @@ import math
 import os
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Self
+from typing import Any, Self, TypeAlias, TypeVar
 
 import psycopg2
 from psycopg2.extensions import connection, cursor, parse_dsn
@@ -14,10 +14,20 @@ from psycopg2.extensions import connection, cursor, parse_dsn
 from schemas.errors import OutageError, SettingsError, XbertdError
 from schemas.settings import DatabaseSettings, named
 
-# Connection lost; a standby after a failover; deadlock; out of room; lock timeout; shutdown; I/O.
+Cursor: TypeAlias = cursor
+T = TypeVar("T")
+
+# A unique violation; a deadlock.
+_CONFLICTS = ("23505", "40P01")
+_MOST_CONFLICTS = 5
+# Connection lost; a standby after a failover; a rollback; out of room; lock timeout; shutdown; I/O.
 _PASSING_STATES = ("08", "25006", "40", "53", "55P03", "57", "58")
 # A failure to connect has no SQLSTATE.
 _LASTING_REFUSALS = ("authentication failed", "does not exist", "no password supplied", "pg_hba.conf")
+
+
+class ConflictError(OutageError):
+    """Another writer got to the same rows first."""
 
 
 def _parameters(settings: DatabaseSettings) -> dict[str, Any]:
@@ -67,14 +77,24 @@ class Database:
             with _deadline(link, timeout), link, link.cursor() as rows:
                 # The server gives up too, so that a frozen or departed worker holds no lock.
                 rows.execute(
-                    "SET LOCAL statement_timeout = %(ms)s; SET LOCAL TimeZone = 'UTC';"
+                    "SET LOCAL statement_timeout = %(ms)s; SET LOCAL TimeZone = 'UTC'; SET LOCAL jit = off;"
                     "SET LOCAL idle_in_transaction_session_timeout = %(ms)s",
                     {"ms": int(timeout * 1000)},
                 )
                 yield rows
         except psycopg2.Error as error:
+            if error.pgcode in _CONFLICTS:
+                raise ConflictError("Another writer got to the same rows first. Try again") from None
             self.close()
             raise _explained(error) from None
+
+    def until_unopposed(self, write: Callable[[Cursor], T]) -> T:
+        """In a transaction, and again if another writer got there first, so that it sees that one's rows."""
+        for _ in range(_MOST_CONFLICTS):
+            with suppress(ConflictError), self.transaction() as rows:
+                return write(rows)
+        with self.transaction() as rows:
+            return write(rows)
 
     def ping(self) -> None:
         with self.transaction(timeout=min(self._timeout, 5)):
@@ -117,6 +137,6 @@ def _explained(error: psycopg2.Error) -> XbertdError:
     message = type(error).__name__ if state.startswith("22") else str(error).strip().partition("\n")[0]
     if state.startswith(_PASSING_STATES):
         return OutageError(f"Postgres is unavailable: {message}")
-    if state == "42P01":
+    if state in ("42P01", "42703"):
         return XbertdError(f"Postgres lacks xbertd's tables ({message}). Run `xbertd migrate`")
     return XbertdError(f"Postgres refused: {message}")

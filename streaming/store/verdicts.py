@@ -1,44 +1,22 @@
-"""The table of verdicts."""
+"""Read the table of verdicts."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
-from psycopg2.extensions import cursor as Cursor
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from schemas.verdict import LABELS, Label, Verdict
+from streaming.store.database import Cursor, Database
 
-_COLUMNS = ", ".join(Verdict.model_fields)
-
-# Sorted, so that two replicas with the same verdicts lock them in the same order.
-_INSERT = f"""
-INSERT INTO verdicts ({_COLUMNS})
-SELECT {_COLUMNS} FROM json_populate_recordset(NULL::verdicts, %s) ORDER BY verdict_id
-ON CONFLICT (verdict_id) DO NOTHING RETURNING verdict_id
-"""
-_SELECT = f"SELECT {_COLUMNS} FROM verdicts WHERE verdict_id = ANY(%s)"
+# Decisions have a table of their own.
+FIELDS = [name for name in Verdict.model_fields if name != "decision"]
+COLUMNS = ", ".join(FIELDS)
 
 
-class StoredVerdict(NamedTuple):
-    verdict: Verdict
-    message: str
-
-
-def save_verdicts(cursor: Cursor, verdicts: Sequence[Verdict]) -> list[StoredVerdict]:
-    """Insert the new ones. Returns, for each verdict id, what the table now holds."""
-    stored: dict[str, StoredVerdict] = {}
-    for verdict in verdicts:
-        stored.setdefault(verdict.verdict_id, StoredVerdict(verdict, verdict.model_dump_json()))
-    if not stored:
-        return []
-    cursor.execute(_INSERT, [f"[{','.join(message for _, message in stored.values())}]"])
-    if earlier := stored.keys() - {verdict_id for (verdict_id,) in cursor}:
-        cursor.execute(_SELECT, [list(earlier)])
-        for row in cursor:
-            verdict = Verdict.model_validate(dict(zip(Verdict.model_fields, row, strict=True)))
-            # jsonb has its own order of keys.
-            verdict.scores = {label: verdict.scores[label] for label in LABELS if label in verdict.scores}
-            stored[verdict.verdict_id] = StoredVerdict(verdict, verdict.model_dump_json())
-    return list(stored.values())
+def verdict_from(row: Sequence[Any]) -> Verdict:
+    """From a row that starts with COLUMNS."""
+    verdict = Verdict.model_validate(dict(zip(FIELDS, row, strict=False)))
+    # jsonb has its own order of keys.
+    verdict.scores = {label: verdict.scores[label] for label in LABELS if label in verdict.scores}
+    return verdict
 
 
 class VerdictCount(NamedTuple):
@@ -48,5 +26,30 @@ class VerdictCount(NamedTuple):
 
 
 def count_verdicts(cursor: Cursor) -> list[VerdictCount]:
-    cursor.execute("SELECT model_version, label, count(*) FROM verdicts GROUP BY 1, 2 ORDER BY 1, 2")
+    cursor.execute(
+        "SELECT model_version, label, sum(verdicts)::bigint FROM verdict_counts"
+        " GROUP BY 1, 2 HAVING sum(verdicts) > 0 ORDER BY 1, 2"
+    )
     return [VerdictCount(*row) for row in cursor]
+
+
+def in_parts(
+    database: Database, statement: str, parameters: Sequence[object]
+) -> Iterator[list[tuple[Any, ...]]]:
+    """A long result, in flat memory."""
+    with database.transaction(timeout=3600) as cursor:
+        cursor.execute(f"DECLARE parts CURSOR FOR {statement}", parameters)
+        while True:
+            cursor.execute("FETCH 2000 FROM parts")
+            if not cursor.rowcount:
+                return
+            yield cursor.fetchall()
+
+
+def newest_verdicts(database: Database, limit: int) -> Iterator[list[Verdict]]:
+    """In parts: the model's verdicts on comments as they now read, less those that are decided."""
+    statement = (
+        f"SELECT {COLUMNS} FROM verdicts WHERE NOT superseded AND NOT deleted AND NOT reviewed"
+        " ORDER BY stored_at DESC LIMIT %s"
+    )
+    return (list(map(verdict_from, rows)) for rows in in_parts(database, statement, [limit]))

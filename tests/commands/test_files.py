@@ -72,6 +72,34 @@ def test_a_workbook(tmp_path):
         read(tmp_path, "a.xlsx", buffer.getvalue())
 
 
+def test_a_comment_that_a_spreadsheet_took_for_a_formula_stays_its_text(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["id", "text"], [1, "=)) hay quá"], [2, "#N/A"]]:
+        book.active.append(row)
+    book.save(buffer := io.BytesIO())
+    assert read(tmp_path, "a.xlsx", buffer.getvalue()) == [("1", "=)) hay quá"), ("2", "#N/A")]
+
+
+def test_score_writes_spreadsheets_in_which_text_stays_text(tmp_path):
+    rows = [*ROWS, ("=2", "@SUM(A1)"), ("14", "http://a.b"), ("15", "{=A1}")]
+    (source := tmp_path / "in.csv").write_text(delimited(rows=rows), newline="")
+    for name in ("out.csv", "out.xlsx", "out.jsonl"):
+        run("score", source, "-o", tmp_path / name)
+    assert read(tmp_path, "again.xlsx", (tmp_path / "out.xlsx").read_bytes()) == rows
+    assert {
+        cell.data_type for row in openpyxl.load_workbook(tmp_path / "out.xlsx").active for cell in row
+    } == set("sbn")
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig", newline="") as file:
+        written = [(row["comment_id"], row["text"]) for row in csv.DictReader(file)]
+    assert written == [
+        tuple(f"'{cell}" if cell.startswith(("=", "@")) else cell for cell in row) for row in rows
+    ]
+    assert (tmp_path / "out.jsonl").read_text() == run("score", source).stdout
+    assert "would overwrite" in run("score", source, "-o", source, status=2).stderr
+    run("score", tmp_path / "absent.csv", "-o", tmp_path / "out.jsonl", status=1)
+    assert (tmp_path / "out.jsonl").read_text()
+
+
 def test_options(tmp_path):
     assert read(tmp_path, "a.csv", 'id, text\n1, "a, b"') == [("1", "a, b")]
     assert read(tmp_path, "a.csv", delimited().encode("utf-16"), encoding="utf-16") == ROWS

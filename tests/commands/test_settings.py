@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from schemas.settings import WorkerSettings, variable
+from schemas.settings import ServeSettings, WorkerSettings, YouTubeSettings, variable
 from tests.support.commands import run
 from xbertd.local.daemon import free_ports
 
@@ -34,6 +34,8 @@ def unreachable():
         ("DEVICE", "tpu", 2),
         ("FLAGGED_TOPIC", "comments", 2),
         ("KAFKA_PASSWORD", SECRET, 2),
+        ("TEXT_PATH", "a..b", 2),
+        ("RETENTION_DAYS", "0", 2),
         ("REGISTRY", "no-such-folder", 1),
     ],
 )
@@ -57,5 +59,5 @@ def test_a_flag_outranks_its_variable():
 def test_the_manual_lists_exactly_the_settings():
     manual = (Path(__file__).parents[2] / "docs" / "settings.md").read_text()
     assert set(re.findall(r"^\| `(XBERTD_\w+)`", manual, re.M)) == set(
-        map(variable, WorkerSettings.model_fields)
+        map(variable, WorkerSettings.model_fields | ServeSettings.model_fields | YouTubeSettings.model_fields)
     )

@@ -25,6 +25,7 @@ tests:
       - { series: 'xbertd_dead_letters_total{reason="missing_field"}', values: 0+100x30 }
       - { series: 'xbertd_dead_letters_total{reason="model_failed"}', values: 0x20 1x10 }
       - { series: 'xbertd_model_reloads_total{result="refused"}', values: 0+1x30 }
+      - { series: 'xbertd_policy_reloads_total{result="refused"}', values: 0x20 1x10 }
       - { series: 'xbertd_consumer_lag_records{partition="0"}', values: 9000x30 }
       - { series: 'xbertd_end_to_end_latency_seconds_bucket{le="30"}', values: 0x30 }
       - { series: 'xbertd_end_to_end_latency_seconds_bucket{le="120"}', values: 0+100x30 }
@@ -32,4 +33,4 @@ tests:
     promql_expr_test:
       - expr: count(count by (alertname) (ALERTS{alertstate="firing"}))
         eval_time: 25m
-        exp_samples: [{ labels: "{}", value: 8 }]
+        exp_samples: [{ labels: "{}", value: 9 }]

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inference.policy import verdict_id
-from schemas.comment import InvalidCommentError, comment_from_record
+from inference.judging import verdict_id
+from schemas.comment import Comment, InvalidRecordError, parse_record, validated
 
 any_text = st.text(st.characters(exclude_categories=[]) | st.sampled_from("\0\ud800"))
 json_values = st.recursive(
@@ -20,6 +20,10 @@ near_comments = st.dictionaries(st.sampled_from(FIELDS), json_values).map(
 )
 
 
+def comment_from_record(value):
+    return validated(Comment, parse_record(value))
+
+
 def parse(**fields):
     return comment_from_record(json.dumps({"id": 1, "text": "x"} | fields).encode())
 
@@ -28,9 +32,9 @@ def parse(**fields):
 def test_any_record_is_a_storable_comment_or_has_a_reason(value):
     try:
         outcome = comment_from_record(value)
-    except InvalidCommentError as error:
+    except InvalidRecordError as error:
         outcome = error
-    if isinstance(outcome, InvalidCommentError):
+    if isinstance(outcome, InvalidRecordError):
         assert outcome.reason
         assert str(outcome).encode().isascii()
     else:
@@ -68,8 +72,23 @@ def test_careless_encoders_are_understood(value):
     ],
 )
 def test_a_wrong_field_is_named(fields, detail):
-    with pytest.raises(InvalidCommentError, match=detail):
+    with pytest.raises(InvalidRecordError, match=detail):
         parse(**fields)
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        "2026-01-01T07:00:00.25+07:00",
+        "2026-01-01 00:00:00.25",
+        1767225600.25,
+        1767225600250,
+        "1767225600250000",
+        1767225600250000000,
+    ],
+)
+def test_times_in_every_usual_unit(sent):
+    assert parse(created_at=sent).created_at.isoformat() == "2026-01-01T00:00:00.250000+00:00"
 
 
 def test_a_verdict_id_names_one_version_of_one_comment():

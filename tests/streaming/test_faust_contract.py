@@ -31,7 +31,7 @@ def test_the_versions_are_those_that_the_driver_was_written_for():
 def test_the_clients_are_safe_whatever_fausts_defaults():
     async def inspect_clients():
         app = faust_driver.CommentStream(
-            WorkerSettings(kafka_brokers="127.0.0.1:1", database_url=""), ""
+            WorkerSettings(kafka_brokers="127.0.0.1:1", database_url=""), {}
         )._app
         producer = app.producer._new_producer()
         await producer.stop()

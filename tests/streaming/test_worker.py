@@ -121,18 +121,18 @@ def test_compressed_records(site, codec):
 
 def test_a_wrong_mapping_raises_an_alarm_and_replay_sends_each_letter_once(site):
     worker = site.worker()
-    site.send([json.dumps({"id": number, "body": "chào"}) for number in range(250)] + [None, b"?"])
+    site.send([json.dumps({"id": number, "body": "chào"}) for number in range(250)] + [b"?"])
     site.catch_up()
     assert len(worker.events("dead_letter_flood")) == 1
-    assert "Would replay 252" in site.run("replay", "--dry-run").stdout
+    assert "Would replay 251" in site.run("replay", "--dry-run").stdout
     assert "Replayed 250" in site.run("replay", "--reason", "missing_field").stdout
     site.catch_up()
     worker.stop()
     values = [value for _, value in site.read("comments")]
-    assert len(values) == 502
+    assert len(values) == 501
     assert values.count(b'{"id": 7, "body": "ch\\u00e0o"}') == 2
     # The 250 failed again, as new letters.
-    assert "Replayed 252" in site.run("replay").stdout
+    assert "Replayed 251" in site.run("replay").stdout
     assert "Replayed 0" in site.run("replay").stdout
 
 
@@ -166,14 +166,14 @@ def test_metrics_and_status_show_the_work(site):
         assert worker.metric("xbertd_stage_duration_seconds_sum", stage=stage) > 0
     status = json.loads(site.run("status", "--json").stdout)
     assert status["model"] == version
-    assert [member["partitions"] for member in status["members"]] == [[0, 1, 2, 3]]
+    assert [len(member["partitions"]) for member in status["members"]] == [8]
     assert sum(count["verdicts"] for count in status["verdicts"]) == 50
     assert status["dead_letters"] == [{"reason": "not_json", "waiting": 1}]
 
     worker.stop()
     site.send_comments(7, partition=1)
     status = json.loads(site.run("status", "--json").stdout)
-    assert ([row["lag"] for row in status["partitions"]], status["members"]) == ([0, 7, 0, 0], [])
+    assert ([row["lag"] for row in status["partitions"]], status["members"]) == ([0, 7, *[0] * 6], [])
     assert "Members: none" in site.run("status").stdout
 
 

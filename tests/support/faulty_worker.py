@@ -16,13 +16,14 @@ from inference.model_process import ModelProcess
 from schemas.errors import ModelError
 from streaming import pipeline
 from streaming.faust_driver import CommentStream
+from streaming.intake import Intake
 from xbertd.cli import main
 
 STEPS = {
-    "parse": (pipeline.Pipeline, "_parse"),
+    "parse": (Intake, "sort"),
     "score": (LiveModel, "judge"),
     "model": (ModelProcess, "assess"),
-    "insert": (pipeline, "save_verdicts"),
+    "insert": (pipeline, "record_changes"),
     "store": (pipeline.Pipeline, "_store"),
     "publish": (CommentStream, "publish"),
 }
@@ -46,8 +47,8 @@ def plant(owner, name):
     """The fault strikes when the step has done its work."""
     original = getattr(owner, name)
 
-    def blocking(*arguments):
-        result = original(*arguments)
+    def blocking(*arguments, **options):
+        result = original(*arguments, **options)
         strike()
         return result
 

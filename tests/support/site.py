@@ -22,12 +22,14 @@ PARTITIONS = 4
 
 
 class Worker(LocalWorker):
+    topic = None
+
     def events(self, name):
         return [line for line in json_lines(self.log().rpartition("\n")[0]) if line["event"] == name]
 
     def partitions(self):
         assignments = self.events("partitions_assigned")
-        return assignments[-1]["partitions"] if assignments else None
+        return assignments[-1]["partitions"][self.topic] if assignments else None
 
     def metric(self, name, **labels):
         families = text_string_to_metric_families(self.get("/metrics")[1])
@@ -47,7 +49,7 @@ class Site:
             "group": name,
             **{
                 f"{role}_topic": f"{name}.{role}"
-                for role in ("comments", "moderation", "flagged", "dead_letters")
+                for role in ("comments", "feedback", "moderation", "flagged", "dead_letters")
             },
         }
         self.settings = ServiceSettings(**fields)
@@ -77,6 +79,7 @@ class Site:
             worker = Worker(log_file, variables | {"FAULT": fault}, [FAULTY_WORKER])
         else:
             worker = Worker(log_file, variables)
+        worker.topic = self.settings.comments_topic
         self._workers.append(worker)
         if ready and not fault:
             worker.wait_until_ready()
@@ -91,13 +94,15 @@ class Site:
             {"bootstrap.servers": self.brokers, "message.max.bytes": 2**24, **options}
         )
 
-    def send(self, values, *, keys=None, partition=-1, producer=None):
+    def send(self, values, *, keys=None, partition=-1, producer=None, topic=None, **options):
         producer = self.producer() if producer is None else producer
         errors = []
         for index, value in enumerate(values):
             key = keys[index] if keys else None
             report = lambda error, _: errors.append(error)  # noqa: E731
-            producer.produce(self.settings.comments_topic, value, key, partition, on_delivery=report)
+            producer.produce(
+                topic or self.settings.comments_topic, value, key, partition, on_delivery=report, **options
+            )
         assert producer.flush(60) == 0
         assert not any(errors), errors
 
@@ -110,8 +115,39 @@ class Site:
         }
         self.send([json.dumps({"id": key, "text": text}) for key, text in texts.items()], keys=ids, **options)
 
+    def post(self, *events, topic=None):
+        """Keyed by comment, as a platform would. Returns when a worker is done with them."""
+        keys = [str(each.get("comment_id", each.get("id"))) for each in events]
+        self.send([json.dumps(each) for each in events], keys=keys, topic=topic)
+        self.catch_up()
+
+    def rewind(self):
+        """Start the group again from the first record, as an operator would."""
+        for worker in self._workers:
+            worker.stop()
+        with self.kafka() as admin:
+            eventually(lambda: not self.admin.members())
+            admin.delete_groups([self.settings.group])
+        assert self.committed() == 0
+
+    def queue(self):
+        """What a reader of the flagged topic alone holds, by comment."""
+        held, seen = {}, set()
+        for key, value in self.read("flagged"):
+            verdict = value and json.loads(value)
+            if not verdict or verdict["verdict_id"] not in seen:
+                seen.add(verdict and verdict["verdict_id"])
+                held[key.decode()] = verdict
+        return {key: verdict for key, verdict in held.items() if verdict and verdict["flagged"]}
+
+    def current(self):
+        return {row["comment_id"]: row for row in self.sql("SELECT * FROM current_verdicts")}
+
     def read(self, role):
         """Every (key, value) now on a topic."""
+        return [(record.key(), record.value()) for record in self.records(role)]
+
+    def records(self, role):
         topic = getattr(self.settings, f"{role}_topic")
         options = {"group.id": "unused", "enable.partition.eof": True, "enable.auto.commit": False}
         with closing(
@@ -122,13 +158,13 @@ class Site:
             while len(ended) < PARTITIONS:
                 message = reader.poll(30)
                 if message.error() is None:
-                    records.append((message.key(), message.value()))
+                    records.append(message)
                 elif message.error().code() == confluent_kafka.KafkaError._PARTITION_EOF:
                     ended.add(message.partition())
         return records
 
     def messages(self, role):
-        return [json.loads(value) for _, value in self.read(role)]
+        return [json.loads(value) for _, value in self.read(role) if value]
 
     @staticmethod
     def _query(url, statement, parameters=None):
@@ -145,13 +181,13 @@ class Site:
         return self.sql("SELECT count(*) FROM verdicts")[0]["count"]
 
     def offsets(self):
-        return self.admin.lag(range(PARTITIONS))
+        return self.admin.lag((self.settings.comments_topic, each) for each in range(PARTITIONS))
 
     def committed(self):
         return sum(row.committed or 0 for row in self.offsets())
 
     def catch_up(self):
-        eventually(lambda: all((row.committed or 0) == row.end for row in self.offsets()), 90)
+        eventually(lambda: all((row.committed or 0) == row.end for row in self.admin.lag()), 90)
 
     def assert_nothing_lost(self, dead_letters=0):
         """One row for each comment, each row on its topics, and every redelivery the same bytes."""
@@ -169,7 +205,7 @@ class Site:
         for comment_id, values in published["moderation"].items():
             assert len(values) == 1
             verdict = json.loads(next(iter(values)))
-            for column in verdict.keys() - {"created_at", "updated_at"}:
+            for column in verdict.keys() - {"created_at", "updated_at", "decision"}:
                 assert verdict[column] == rows[comment_id][column]
         flagged = {key: values for key, values in published["moderation"].items() if rows[key]["flagged"]}
         assert published["flagged"] == flagged

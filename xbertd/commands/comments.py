@@ -1,16 +1,19 @@
 """`score` and `produce`: a file of comments, to verdicts or to Kafka."""
 
-import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from inference.tables import Table
+import typer
+
 from schemas.comment import Comment
 from schemas.errors import InputError
-from schemas.settings import KafkaSettings, ModelSettings
+from schemas.settings import KafkaSettings, ModelSettings, PolicySettings
 from streaming.comment_files import read_comments
 from xbertd.display import notices
-from xbertd.options import Encoding, File, FileFormat, IdColumn, ModelName, TextColumn, with_settings
+from xbertd.options import CommentReading, File, ModelName, refuse_overwriting, with_flags
+from xbertd.writing import write_verdicts
 
 if TYPE_CHECKING:
     from inference.scorer import Scorer
@@ -41,48 +44,44 @@ def _batches(comments: Iterator[Comment]) -> Iterator[list[Comment]]:
                 batch, characters = [], 0
     except InputError:
         # Every row above the bad one gets its verdict.
-        yield batch
+        if batch:
+            yield batch
         raise
     yield batch
 
 
-@with_settings
+@with_flags
 def score(
-    settings: ModelSettings,
+    settings: PolicySettings,
+    reading: CommentReading,
     file: File,
     model: ModelName = None,
-    text_column: TextColumn = None,
-    id_column: IdColumn = None,
-    format: FileFormat = None,
-    encoding: Encoding = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A .jsonl, .csv or .xlsx file. Unset: JSON Lines here."),
+    ] = None,
 ) -> None:
-    """Print a file's verdicts as JSON Lines, in its order, without Kafka."""
-    from inference.policy import judge
+    """Give a file's verdicts, in its order, without Kafka."""
+    from inference.judging import judge
+    from inference.policy import load_policy
 
-    scorer = open_model(model, settings)
-    for batch in _batches(read_comments(Table(file, format, encoding, text_column=text_column), id_column)):
-        sys.stdout.buffer.write(
-            "".join(f"{each.model_dump_json()}\n" for each in judge(scorer, batch)).encode()
-        )
-        sys.stdout.buffer.flush()
+    refuse_overwriting(output, file)
+    policy, scorer = load_policy(settings.policy), open_model(model, settings)
+    batches = _batches(read_comments(reading.table(file), reading.id_column))
+    # Before the output is opened, so that a wrong file doesn't empty an earlier result.
+    first = next(batches, [])
+    write_verdicts((judge(scorer, batch, policy) for batch in chain([first], batches)), output)
 
 
-@with_settings
-def produce(
-    settings: KafkaSettings,
-    file: File,
-    text_column: TextColumn = None,
-    id_column: IdColumn = None,
-    format: FileFormat = None,
-    encoding: Encoding = None,
-) -> None:
+@with_flags
+def produce(settings: KafkaSettings, reading: CommentReading, file: File) -> None:
     """Put a file's comments on the comments topic."""
     from streaming.sender import Sender
 
     sender = Sender(settings)
     try:
         with sender:
-            for comment in read_comments(Table(file, format, encoding, text_column=text_column), id_column):
+            for comment in read_comments(reading.table(file), reading.id_column, shared=True):
                 sender.send_comment(comment)
     finally:
-        print(f"Sent {sender.acknowledged:,} comments to {settings.comments_topic}")
+        print(f"Sent {sender.acknowledged:,} comments to {settings.comments_topics[0]}")

@@ -1,57 +1,24 @@
 """`evaluate`: a checkpoint's scores on a labelled file."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from schemas.errors import InputError, SettingsError
+from schemas.errors import InputError
 from schemas.settings import ModelSettings
 from xbertd.commands.comments import open_model
 from xbertd.display import console, show_table
-from xbertd.options import (
-    AsJson,
-    Encoding,
-    File,
-    FileFormat,
-    LabelColumn,
-    LabelMeanings,
-    TextColumn,
-    with_settings,
-)
+from xbertd.options import AsJson, File, LabelReading, with_flags
 
 if TYPE_CHECKING:
     from training.evaluation import Report
 
 
-def reading_flags(
-    text_column: str | None,
-    label_column: str | None,
-    pairs: list[str] | None,
-    format: str | None,
-    encoding: str | None,
-) -> dict[str, Any]:
-    """The flags that say how to read a labelled file, as a recipe would."""
-    from training.examples import PARTIAL_LABELS
-
-    labels = {}
-    for pair in pairs or ():
-        value, equals, meaning = pair.rpartition("=")
-        labels[value] = meaning.strip().upper()
-        if not equals or labels[value] not in PARTIAL_LABELS:
-            raise SettingsError(f"--label {pair}: write VALUE= and one of {', '.join(PARTIAL_LABELS)}")
-    return {
-        "text_column": text_column,
-        "label_column": label_column,
-        "labels": labels,
-        "format": format,
-        "encoding": encoding,
-    }
-
-
-@with_settings
+@with_flags
 def evaluate(
     settings: ModelSettings,
+    reading: LabelReading,
     file: File,
     model: Annotated[
         list[str] | None,
@@ -62,11 +29,6 @@ def evaluate(
     report: Annotated[Path | None, typer.Option(help="Write an HTML page, with plots and mistakes.")] = None,
     baseline: Annotated[Path | None, typer.Option(help="Compare with TF-IDF trained on this file.")] = None,
     as_json: AsJson = False,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    label: LabelMeanings = None,
-    format: FileFormat = None,
-    encoding: Encoding = None,
 ) -> None:
     """Score a checkpoint on a labelled file, through the code that serves it."""
     from training import evaluation
@@ -74,8 +36,7 @@ def evaluate(
     from training.examples import fingerprint, read_examples
     from training.recipe import Source
 
-    reading = reading_flags(text_column, label_column, label, format, encoding)
-    examples = read_examples(Source(file=file, **reading))
+    examples = read_examples(Source(**reading.source(file)))
     names = [str(member) for name in model or () for member in checkpoints_in(Path(name))]
     members = [open_model(name, settings) for name in names] or [open_model(None, settings)]
     rival = None
@@ -83,7 +44,7 @@ def evaluate(
         from training.baseline import Baseline
 
         unseen = {fingerprint(example.text) for example in examples}
-        rows = read_examples(Source(file=baseline, **reading))
+        rows = read_examples(Source(**reading.source(baseline)))
         rival = Baseline([row for row in rows if fingerprint(row.text) not in unseen])
     result = evaluation.evaluate(members[0] if len(members) == 1 else Ensemble(members), examples, rival)
     if not result.headlines():

@@ -9,7 +9,7 @@ from schemas.errors import CheckpointError, SettingsError
 from schemas.settings import ModelSettings, RegistrySettings, named
 from xbertd.commands.comments import open_model
 from xbertd.display import show_table
-from xbertd.options import MODEL_HELP, Force, with_settings
+from xbertd.options import MODEL_HELP, Force, with_flags
 
 if TYPE_CHECKING:
     from inference.registry import Registry
@@ -34,7 +34,7 @@ def publish(registry: "Registry", folder: Path, *, promote: bool, force: bool) -
 
 
 @app.command("list")
-@with_settings
+@with_flags
 def list_versions(settings: RegistrySettings) -> None:
     """List the versions, oldest first."""
     registry = open_registry(settings)
@@ -53,7 +53,7 @@ def list_versions(settings: RegistrySettings) -> None:
 
 
 @app.command()
-@with_settings
+@with_flags
 def show(
     settings: RegistrySettings,
     version: Annotated[str | None, typer.Argument(help="Unset means the one that workers serve.")] = None,
@@ -66,7 +66,7 @@ def show(
 
 
 @app.command()
-@with_settings
+@with_flags
 def add(
     settings: RegistrySettings,
     source: Annotated[str, typer.Argument(help="A checkpoint folder, its Hugging Face name, or starter.")],
@@ -83,7 +83,7 @@ def add(
 
 
 @app.command()
-@with_settings
+@with_flags
 def check(
     settings: ModelSettings, model: Annotated[str | None, typer.Argument(help=MODEL_HELP)] = None
 ) -> None:
@@ -96,7 +96,7 @@ def check(
 
 
 @app.command()
-@with_settings
+@with_flags
 def promote(settings: RegistrySettings, version: str, force: Force = False) -> None:
     """Check a version and have every worker swap to it."""
     open_registry(settings).promote(version, force=force)
@@ -104,7 +104,7 @@ def promote(settings: RegistrySettings, version: str, force: Force = False) -> N
 
 
 @app.command()
-@with_settings
+@with_flags
 def rollback(settings: RegistrySettings) -> None:
     """Undo the last promotion."""
     print(f"Rolled back to {open_registry(settings).rollback() or 'the starter'}")

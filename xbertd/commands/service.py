@@ -1,17 +1,18 @@
 """`worker`, and the commands that prepare and repair what it works on."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from schemas.dead_letter import Reason
-from schemas.settings import DatabaseSettings, KafkaSettings, ServiceSettings, WorkerSettings
-from xbertd.options import with_settings
+from schemas.errors import SettingsError
+from schemas.settings import DatabaseSettings, EventSettings, KafkaSettings, ServiceSettings, WorkerSettings
+from xbertd.options import with_flags
 
-topics = typer.Typer(help="The four Kafka topics.", no_args_is_help=True)
+topics = typer.Typer(help="The Kafka topics.", no_args_is_help=True)
 
 
-@with_settings
+@with_flags
 def worker(settings: WorkerSettings) -> None:
     """Moderate the comments topic until stopped."""
     from streaming.worker import run_worker
@@ -20,7 +21,7 @@ def worker(settings: WorkerSettings) -> None:
 
 
 @topics.command()
-@with_settings
+@with_flags
 def create(
     settings: KafkaSettings,
     partitions: Annotated[int, typer.Option(min=1, help="Also the most replicas that can be busy.")] = 12,
@@ -38,7 +39,7 @@ def create(
             )
 
 
-@with_settings
+@with_flags
 def migrate(settings: DatabaseSettings) -> None:
     """Bring the tables up to date. A worker does this too when it starts."""
     from streaming.store.database import Database
@@ -49,13 +50,13 @@ def migrate(settings: DatabaseSettings) -> None:
     print(f"Applied {', '.join(applied)}" if applied else "The database is up to date")
 
 
-@with_settings
+@with_flags
 def replay(
     settings: ServiceSettings,
     reason: Annotated[Reason | None, typer.Option(help="Only those with this reason.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count them, and send nothing.")] = False,
 ) -> None:
-    """Send the dead letters that have not been replayed through the comments topic again."""
+    """Send the dead letters that have not been replayed through their topics again."""
     from streaming import dead_letters
     from streaming.sender import Sender
     from streaming.store.database import Database
@@ -69,3 +70,35 @@ def replay(
         with Sender(settings) as sender:
             dead_letters.replay(database, sender, reason)
     print(f"Replayed {sender.acknowledged:,} dead letters")
+
+
+class EraseSettings(ServiceSettings, EventSettings):
+    pass
+
+
+@with_flags
+def erase(
+    settings: EraseSettings,
+    comment: Annotated[list[str] | None, typer.Option(help="A comment's id. Repeatable.")] = None,
+    author: Annotated[list[str] | None, typer.Option(help="An author's id. Repeatable.")] = None,
+) -> None:
+    """Remove a comment, or all of an author's, from Postgres for good, and send tombstones for them."""
+    from streaming import erasing
+    from streaming.events import Shape
+    from streaming.sender import Sender
+    from streaming.store.database import Database
+
+    requests: dict[Literal["comment", "author"], list[str]] = {
+        "comment": comment or [],
+        "author": author or [],
+    }
+    if not any(requests.values()) or not all(map(all, requests.values())):
+        raise SettingsError("Say what to erase, with --comment ID or --author ID")
+    with Database(settings) as database, Sender(settings) as sender:
+        for kind, names in requests.items():
+            for name in names:
+                done = erasing.erase(database, sender, settings, Shape(settings), kind, name)
+                print(
+                    f"Erased the {kind} {name}: {done.verdicts:,} verdicts and "
+                    f"{done.dead_letters:,} dead letters, with tombstones for {done.comments:,} comments"
+                )

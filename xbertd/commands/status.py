@@ -8,7 +8,7 @@ import typer
 from schemas.errors import XbertdError
 from schemas.settings import RegistrySettings, ServiceSettings
 from xbertd.display import console, notices, show_table
-from xbertd.options import AsJson, with_settings
+from xbertd.options import AsJson, with_flags
 
 _COUNT_TIMEOUT = 600
 
@@ -21,7 +21,7 @@ def _from_kafka(settings: StatusSettings) -> dict[str, Any]:
     from streaming.kafka_admin import KafkaAdmin
 
     with KafkaAdmin(settings) as admin:
-        lag = admin.lag(admin.check_topics().partitions)
+        lag = admin.lag()
         return {
             "partitions": [row._asdict() for row in lag],
             "members": [member._asdict() for member in admin.members()],
@@ -49,7 +49,7 @@ def _from_postgres(settings: StatusSettings) -> dict[str, Any]:
             }
 
 
-@with_settings
+@with_flags
 def status(settings: StatusSettings, as_json: AsJson = False) -> None:
     """Show lag by partition, the group's members, the model, and verdict counts."""
     report: dict[str, Any] = {}

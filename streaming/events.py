@@ -1,0 +1,172 @@
+"""What a record means: a comment, a deletion, or nothing, whatever shape the platform gives it."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+from schemas.comment import (
+    Comment,
+    Deletion,
+    InvalidRecordError,
+    parse_json,
+    parse_record,
+    storable,
+    validated,
+)
+from schemas.settings import EventSettings
+from streaming.paths import Path
+
+Headers = Sequence[tuple[str, bytes | None]]
+
+# On what xbertd itself sends, which is in its own shape whatever the paths say.
+OWN_SHAPE = ("xbertd-shape", b"own")
+TICK = timedelta(microseconds=1)
+
+_UNAVAILABLE = "__debezium_unavailable_value"
+_ROW_PREFIX = re.compile(r"(?<![^|])(?:payload\.)?after\.")
+_NOT_SET = (None, False, "", "false", "False", "0")
+
+
+class Event(NamedTuple):
+    subject: Comment | Deletion
+    version_at: datetime | None
+    """When the platform says that this version came to be."""
+
+
+class Skipped(NamedTuple):
+    why: str
+
+
+class Ids(NamedTuple):
+    comments: frozenset[str]
+    authors: frozenset[str]
+
+
+class Shape:
+    def __init__(self, settings: EventSettings) -> None:
+        self._debezium = settings.event_preset == "debezium"
+
+        def path(spelling: str) -> Path:
+            return Path(_ROW_PREFIX.sub("", spelling) if self._debezium else spelling)
+
+        self._paths = {name: path(getattr(settings, f"{name}_path")) for name in Comment.model_fields}
+        self._renamed = {name: each for name, each in self._paths.items() if each.spelling != name}
+        self._uses_key = any(each.uses_key for each in self._paths.values())
+        where, _, self._deleted_value = settings.deleted_path.partition("=")
+        self._deleted = path(where)
+
+    def read(self, key: bytes | None, value: bytes | None, headers: Headers = ()) -> Event | Skipped:
+        """Raises InvalidRecordError."""
+        if OWN_SHAPE in headers and self is not _OWN:
+            return _OWN.read(key, value)
+        if value is None:
+            if (comment_id := self._id_in_key(key)) is None:
+                raise InvalidRecordError("tombstone", "the record has no value, and no id as its key")
+            return Event(validated(Deletion, {"id": comment_id}), None)
+        row, gone, logged_at = parse_record(value), False, None
+        if self._debezium and isinstance(row := _unwrapped(row), dict):
+            if row.get("op") in ("t", "m"):
+                return Skipped("a Debezium truncate or message event")
+            row, gone, logged_at = _changed_row(row)
+        if not isinstance(row, dict):
+            raise InvalidRecordError("not_an_object", "a comment is a JSON object")
+        fields = self._fields(row, key)
+        if gone or self._marks_deletion(row):
+            comment_id = self._id_in_key(key) if fields.get("id") is None else fields["id"]
+            deletion = validated(
+                Deletion, {"id": comment_id, "updated_at": logged_at or fields.get("updated_at")}
+            )
+            at = deletion.updated_at
+            # The time may be the last edit's, and that edit must not outrank its deletion.
+            return Event(deletion, at + TICK if at and not logged_at and at.year < 9999 else at)
+        if fields.get("text") == _UNAVAILABLE:
+            return Skipped("Debezium left the text out, because it is unchanged")
+        comment = self._comment(fields)
+        if logged_at:
+            return Event(comment, validated(Deletion, {"id": comment.id, "updated_at": logged_at}).updated_at)
+        return Event(comment, comment.updated_at)
+
+    def _fields(self, row: dict[str, Any], key: bytes | None) -> dict[str, Any]:
+        if not self._renamed:
+            return row
+        parsed_key = _parsed_key(key) if self._uses_key else None
+        fields = {name: value for name, value in row.items() if name not in self._renamed}
+        for name, path in self._renamed.items():
+            if (value := path.find(row, parsed_key)) is not None:
+                fields[name] = _only_field(value) if name == "id" else value
+        return fields
+
+    def _comment(self, fields: dict[str, Any]) -> Comment:
+        try:
+            return validated(Comment, fields)
+        except InvalidRecordError as error:
+            detail = str(error)
+            for name, path in self._renamed.items():
+                detail = re.sub(rf"(?<![^ ]){name}:", lambda _: f"{name} (at {path.spelling}):", detail)  # noqa: B023
+            raise InvalidRecordError(error.reason, detail) from None
+
+    def _marks_deletion(self, row: dict[str, Any]) -> bool:
+        value = self._deleted.find(row)
+        if self._deleted_value:
+            return (value if isinstance(value, str) else json.dumps(value)) == self._deleted_value
+        return value not in _NOT_SET
+
+    def _id_in_key(self, key: bytes | None) -> Any:
+        parsed, path = _parsed_key(key), self._paths["id"]
+        named = (parsed.get(name) for name in path.last_names) if isinstance(parsed, dict) else ()
+        found = (each for each in (path.find(None, parsed), *named, parsed) if each is not None)
+        return _only_field(next(found, None))
+
+    def ids_in(self, key: bytes | None, value: bytes | None) -> Ids:
+        """Whose record this may be, for one that can't be read: erasure must find it all the same."""
+        text = (value or b"").decode("utf-8", "replace").replace('\\"', '"')
+
+        def named(field: str) -> set[str]:
+            names = "|".join(map(re.escape, {field, *self._paths[field].last_names}))
+            found = set()
+            for literal in re.findall(rf'"(?:{names})"\s*:\s*("[^"]{{1,2000}}"|-?\d{{1,256}})', text):
+                with suppress(ValueError):
+                    found.add(storable(str(parse_json(literal))))
+            return found
+
+        comments = named("id")
+        if type(keyed := self._id_in_key(key)) in (str, int) and (not comments or self._paths["id"].uses_key):
+            comments.add(storable(str(keyed)))
+        return Ids(frozenset(comments), frozenset(named("author_id")))
+
+
+_OWN = Shape(EventSettings.without_environment())
+
+
+def _unwrapped(value: Any) -> Any:
+    """Out of Kafka Connect's envelope, which sends the schema with each message."""
+    return value["payload"] if isinstance(value, dict) and value.keys() == {"schema", "payload"} else value
+
+
+def _changed_row(event: dict[str, Any]) -> tuple[Any, bool, Any]:
+    """The row, whether it is gone, and when the database logged the change."""
+    if "op" not in event or not ("after" in event or "before" in event):
+        # Flattened on the way, by Debezium's ExtractNewRecordState.
+        return event, event.get("__deleted") not in _NOT_SET, None
+    gone = event["op"] == "d"
+    row = (event.get("before") or {}) if gone else event.get("after")
+    return row, gone, Path("source.ts_ms").find(event)
+
+
+def _parsed_key(key: bytes | None) -> Any:
+    """As text, unless it is a JSON object or string: 007 must stay 007."""
+    try:
+        text = (key or b"").decode()
+    except UnicodeDecodeError:
+        return None
+    if text.startswith(("{", '"')):
+        with suppress(ValueError, RecursionError):
+            return _unwrapped(parse_json(text))
+    return text or None
+
+
+def _only_field(key: Any) -> Any:
+    return next(iter(key.values())) if isinstance(key, dict) and len(key) == 1 else key

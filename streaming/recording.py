@@ -1,0 +1,113 @@
+"""Apply a batch's versions and decisions to the comments' histories, in one transaction."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from inference.judging import short_hash
+from schemas.comment import Comment, Deletion
+from schemas.decision import Decision
+from schemas.verdict import Verdict
+from streaming.history import History, Origin, Ruled, Said, Version
+from streaming.store.database import Cursor
+from streaming.store.erasures import Erased
+from streaming.store.histories import load_histories, save_histories
+
+
+class Decided(NamedTuple):
+    decision: Decision
+    decided_at: datetime
+
+
+Change = Version | Decided
+
+
+def scored(comment: Comment, verdict: Verdict, origin: Origin) -> Version:
+    # Without `updated_at`, a verdict's id is already the hash of just the id and the text.
+    text_hash = short_hash(f"{comment.id}\0\0{comment.text}") if comment.updated_at else verdict.verdict_id
+    return Version(verdict, text_hash, origin, origin, comment.expires_at)
+
+
+def deleted(deletion: Deletion, origin: Origin) -> Version:
+    identity = short_hash(f"{deletion.id}\0deleted")
+    verdict = Verdict(
+        verdict_id=identity,
+        comment_id=deletion.id,
+        label="CLEAN",
+        scores={},
+        flagged=False,
+        action="allow",
+        reasons=["deleted"],
+        spans=[],
+        deleted=True,
+        model_version="",
+        policy_version="",
+        text=None,
+        updated_at=deletion.updated_at,
+    )
+    return Version(verdict, identity, origin, origin)
+
+
+def comment_id_of(change: Change) -> str:
+    return change.decision.comment_id if isinstance(change, Decided) else change.verdict.comment_id
+
+
+def record_changes(
+    cursor: Cursor, changes: Sequence[Change], erased: Erased, *, keep_text: bool
+) -> list[list[Said] | None]:
+    """For each change, what to publish; None for a decision on a verdict that is not stored.
+
+    It leaves `changes` as they are, so a transaction that fails can be tried again.
+    """
+    ids, now = list(map(comment_id_of, changes)), datetime.now(UTC)
+    histories = load_histories(
+        cursor,
+        ids,
+        [each.text_hash for each in changes if isinstance(each, Version)],
+        [each.decision.comment_id for each in changes if isinstance(each, Decided)],
+    )
+    decisions_before = {decision.decision_id for each in histories.values() for decision in each.decisions}
+    outcomes: list[list[Said] | None] = []
+    for comment_id, change in zip(ids, changes, strict=True):
+        history = histories.get(comment_id)
+        if isinstance(change, Decided):
+            said = _decide(history, change) if history else None
+            outcomes.append([] if said is None and comment_id in erased.comments else said)
+        elif (change.expires_at and change.expires_at <= now) or (erased and erased.covers(change)):
+            outcomes.append([])
+        elif history is None:
+            histories[comment_id] = history = History()
+            outcomes.append(history.add(change.fresh(change.verdict)))
+        else:
+            outcomes.append(history.add(change.fresh(change.verdict.model_copy())))
+    decisions = [decision for each in histories.values() for decision in each.decisions]
+    save_histories(
+        cursor,
+        [version for each in histories.values() for version in each.versions],
+        [each for each in decisions if each.decision_id not in decisions_before],
+        keep_text=keep_text,
+    )
+    return outcomes
+
+
+def _decide(history: History, change: Decided) -> list[Said] | None:
+    decision, at = change
+    version = history.seen_as(decision.verdict_id)
+    if version is None:
+        return None
+    if version.verdict.deleted:
+        return []
+    action = decision.action or ("allow" if decision.label == "CLEAN" else "block")
+    identity = f"{decision.comment_id}\0{decision.label}\0{action}\0{decision.moderator}\0{at.isoformat()}"
+    return history.decide(
+        Ruled(
+            short_hash(identity),
+            version.verdict.verdict_id,
+            decision.comment_id,
+            version.text_hash,
+            decision.label,
+            action,
+            decision.moderator,
+            at,
+        )
+    )

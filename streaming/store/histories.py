@@ -1,0 +1,96 @@
+"""Load and save comments' histories."""
+
+from collections.abc import Sequence
+
+from psycopg2.extras import execute_values
+from pydantic import TypeAdapter
+from pydantic_core import to_json
+
+from streaming.history import History, Origin, Ruled, Version
+from streaming.store.database import Cursor
+from streaming.store.verdicts import COLUMNS, FIELDS, verdict_from
+
+_BOOKKEEPING = (
+    "text_hash, source, source_offset, recorded_at, version_at, latest, expires_at, superseded, reviewed"
+)
+_ORIGIN = TypeAdapter(Origin)
+
+# The messages are the rows, so each verdict is serialised once. Sorted, so that replicas lock in one order.
+_INSERT = f"""
+INSERT INTO verdicts ({COLUMNS}, {_BOOKKEEPING})
+SELECT {COLUMNS}, {_BOOKKEEPING} FROM json_populate_recordset(NULL::verdicts, %s) ORDER BY comment_id
+"""
+_UPDATE = """
+UPDATE verdicts SET superseded = new.superseded, reviewed = new.reviewed, latest = new.latest::jsonb
+FROM (VALUES %s) new (verdict_id, superseded, reviewed, latest) WHERE verdicts.verdict_id = new.verdict_id
+"""
+
+
+def load_histories(
+    cursor: Cursor, comment_ids: Sequence[str], text_hashes: Sequence[str], in_full: Sequence[str]
+) -> dict[str, History]:
+    """Those that exist, locked until the transaction ends. Of old versions, only those that are asked for."""
+    # A young table has no statistics yet, and would be read whole for every batch.
+    cursor.execute(
+        "SET LOCAL enable_seqscan = off;"
+        "SELECT comment_id FROM verdicts WHERE comment_id = ANY(%s)"
+        " ORDER BY comment_id, nullif(revision, 0) FOR UPDATE",
+        [list(comment_ids)],
+    )
+    histories = {comment_id: History() for (comment_id,) in cursor}
+    if not histories:
+        return histories
+    # A second statement, to see what whoever held the lock has added.
+    cursor.execute(
+        f"SELECT {COLUMNS}, {_BOOKKEEPING} FROM verdicts WHERE comment_id = ANY(%s)"
+        " AND (NOT superseded OR text_hash = ANY(%s) OR comment_id = ANY(%s)) ORDER BY revision",
+        [list(histories), list(text_hashes), list(in_full)],
+    )
+    for row in cursor:
+        text_hash, *made_by, latest, expires_at, superseded, reviewed = row[len(FIELDS) :]
+        origin = Origin(*made_by)
+        latest = _ORIGIN.validate_python(latest) if latest else origin
+        version = Version(
+            verdict_from(row), text_hash, origin, latest, expires_at, superseded, reviewed, True
+        )
+        history = histories[version.verdict.comment_id]
+        history.versions.append(version)
+        history.current = history.current if superseded else version
+    cursor.execute(
+        f"SELECT {', '.join(Ruled._fields)} FROM decisions WHERE comment_id = ANY(%s)", [list(histories)]
+    )
+    for decision in map(Ruled._make, cursor):
+        histories[decision.comment_id].decisions.append(decision)
+    return histories
+
+
+def save_histories(
+    cursor: Cursor, versions: Sequence[Version], decisions: Sequence[Ruled], *, keep_text: bool
+) -> None:
+    """Raises ConflictError if another writer has meanwhile stored the first verdict of one of them."""
+    if changed := [each for each in versions if each.stored and each.changed]:
+        rows = [
+            (each.verdict.verdict_id, each.superseded, each.reviewed, to_json(each.latest).decode())
+            for each in changed
+        ]
+        execute_values(cursor, _UPDATE, rows, page_size=1000)
+    if new := [_as_row(each, keep_text) for each in versions if not each.stored]:
+        cursor.execute(_INSERT, [f"[{','.join(new)}]"])
+    execute_values(cursor, f"INSERT INTO decisions ({', '.join(Ruled._fields)}) VALUES %s", decisions)
+
+
+def _as_row(version: Version, keep_text: bool) -> str:
+    source, offset, recorded_at, version_at = version.origin
+    bookkeeping = {
+        "text_hash": version.text_hash,
+        "source": source,
+        "source_offset": offset,
+        "recorded_at": recorded_at,
+        "version_at": version_at,
+        "latest": None if version.latest is version.origin else version.latest,
+        "expires_at": version.expires_at,
+        "superseded": version.superseded,
+        "reviewed": version.reviewed,
+    }
+    fields = version.message if keep_text else version.verdict.model_dump_json(exclude={"text", "metadata"})
+    return f"{fields[:-1]},{to_json(bookkeeping).decode()[1:]}"
