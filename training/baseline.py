@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_union
 
-from inference.policy import Assessment
+from inference.assessment import Assessment
 from inference.scorer import Scores, sigmoid, softmax
 from schemas.verdict import LABELS, TRAITS, Trait
 from training.calibration import TraitCalibration, calibrate, calibrate_trait

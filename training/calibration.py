@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
-from inference.policy import choose_label
+from inference.assessment import choose_label
 from inference.scorer import Scores, sigmoid, softmax
 from schemas.manifest import Thresholds
 from schemas.verdict import LABELS

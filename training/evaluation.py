@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel
 
-from inference.policy import Model, judge
+from inference.assessment import Model
+from inference.judging import judge
 from schemas.comment import Comment
 from schemas.verdict import LABELS, TRAITS, Verdict
 from training import measures
@@ -117,7 +118,7 @@ def report_on(
     add(
         "flagged",
         ("clean", "not clean"),
-        [(row, bool(row.label), v.flagged, _not_clean(v)) for row, v in labelled],
+        [(row, bool(row.label), v.label != "CLEAN", _not_clean(v)) for row, v in labelled],
     )
     for trait in TRAITS:
         answers = (
@@ -198,7 +199,7 @@ def _worst_mistakes(labelled: Sequence[tuple[Example, Verdict]]) -> list[Mistake
             not_clean=_not_clean(verdict),
         )
         for row, verdict in labelled
-        if bool(row.label) != verdict.flagged
+        if bool(row.label) != (verdict.label != "CLEAN")
     }
     ranked = sorted(wrong.values(), key=lambda mistake: mistake.not_clean)
     missed = [mistake for mistake in ranked if mistake.given == "CLEAN"]

@@ -10,13 +10,15 @@ from inference.encoding import Window
 from inference.normaliser import Normaliser
 from inference.scorer import load_scorer
 from inference.scripts import scripts_of
+from inference.xbert import XBert
+from schemas.errors import SettingsError
 from schemas.manifest import Manifest, Provenance, Thresholds
 from schemas.verdict import LABELS
-from training.calibration import calibrate, calibrate_trait
+from training.calibration import Calibration, calibrate, calibrate_trait
 from training.evaluation import evaluate
 from training.export import export
 from training.fitting import predict
-from training.recipe import Recipe
+from training.recipe import Recipe, Wanted
 from training.splits import Splits
 from training.starting_point import StartingPoint
 
@@ -28,22 +30,35 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:10]
 
 
+@torch.no_grad()
+def _calibrate_in_place(
+    model: XBert, splits: Splits, dev_windows: list[Window], wanted: Wanted
+) -> Calibration:
+    """The shifts and scales go into the last layer, so that serving needs only the temperature."""
+    logits = predict(model, dev_windows)
+    calibration = calibrate(logits, splits.dev, wanted)
+    weight, bias = model.get_parameter("head.3.weight"), model.get_parameter("head.3.bias")
+    bias[0] += calibration.clean_shift
+    thresholds = calibration.thresholds.model_dump()
+    for row, trait in enumerate(model.architecture.traits, len(LABELS)):
+        answers = [getattr(example, trait) for example in splits.dev]
+        scale, shift, thresholds[trait] = calibrate_trait(logits[:, row], answers)
+        weight[row] *= scale
+        bias[row] = scale * bias[row] + shift
+    return calibration._replace(thresholds=Thresholds(**thresholds))
+
+
 def write_checkpoint(
     folder: Path, fitted: StartingPoint, recipe: Recipe, splits: Splits, dev_windows: list[Window]
 ) -> None:
-    model = fitted.model
-    logits = predict(model, dev_windows)
-    calibration = calibrate(logits, splits.dev, recipe.thresholds)
+    model, earlier = fitted.model, fitted.earlier
+    if earlier and not splits.dev:
+        if recipe.thresholds != Wanted():
+            raise SettingsError("thresholds: choosing them needs a dev set")
+        calibration = Calibration(earlier.temperature, 0, earlier.thresholds, 0)
+    else:
+        calibration = _calibrate_in_place(model, splits, dev_windows, recipe.thresholds)
     thresholds = calibration.thresholds.model_dump()
-    # The shifts and scales go into the last layer, so that serving needs only the temperature.
-    with torch.no_grad():
-        weight, bias = model.get_parameter("head.3.weight"), model.get_parameter("head.3.bias")
-        bias[0] += calibration.clean_shift
-        for row, trait in enumerate(model.architecture.traits, len(LABELS)):
-            answers = [getattr(example, trait) for example in splits.dev]
-            scale, shift, thresholds[trait] = calibrate_trait(logits[:, row], answers)
-            weight[row] *= scale
-            bias[row] = scale * bias[row] + shift
 
     weights, graph = export(model)
     files = {WEIGHTS: weights, GRAPH: graph, TOKENIZER: fitted.tokenizer.to_str().encode()}
@@ -61,7 +76,7 @@ def write_checkpoint(
             architecture=model.architecture,
             temperature=calibration.temperature,
             thresholds=chosen,
-            other_scripts=scripts,
+            other_scripts=tuple(sorted({*scripts, *(earlier.other_scripts if earlier else ())})),
             span_transitions=fitted.transitions,
             sha256=hashes,
             provenance=Provenance(
@@ -76,7 +91,10 @@ def write_checkpoint(
     def write(content: Manifest) -> None:
         (folder / MANIFEST).write_text(content.model_dump_json(indent=2) + "\n", "utf-8")
 
-    write(manifest(0.5, {}))
+    span_threshold = earlier.thresholds.span if earlier else 0.5
+    write(manifest(span_threshold, {}))
+    if not splits.dev:
+        return
     scorer = load_scorer(folder, "cpu")
     with_spans = [example for example in splits.dev if example.marked is not None]
 
@@ -84,7 +102,9 @@ def write_checkpoint(
         scorer.manifest = manifest(threshold, {})
         return evaluate(scorer, with_spans).headlines()["span_f1"]
 
-    best = max(_SPAN_THRESHOLDS, key=span_f1) if with_spans and model.architecture.span_head else 0.5
+    best = (
+        max(_SPAN_THRESHOLDS, key=span_f1) if with_spans and model.architecture.span_head else span_threshold
+    )
     scorer.manifest = manifest(best, {})
     report = evaluate(scorer, splits.dev)
     figures = report.headlines()

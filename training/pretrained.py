@@ -16,7 +16,7 @@ from training.recipe import Model
 from training.vocabulary import add_words, cut_vocabulary
 
 # Our name for each part of a block: its names in BERT, and in DistilBERT.
-_BLOCK_PARTS = {
+BLOCK_PARTS = {
     "query_key_value": (
         ("attention.self.query", "attention.self.key", "attention.self.value"),
         ("attention.q_lin", "attention.k_lin", "attention.v_lin"),
@@ -93,7 +93,7 @@ def _encoder_weights(source: Any, window: int) -> dict[str, Tensor]:
             weights[f"projection.{kind}"] = state[f"embeddings_project.{kind}"]
         for index in range(source.config.num_hidden_layers):
             block = f"{'transformer' if distilled else 'encoder'}.layer.{index}"
-            for ours, theirs in _BLOCK_PARTS.items():
+            for ours, theirs in BLOCK_PARTS.items():
                 parts = [state[f"{block}.{name}.{kind}"] for name in theirs[distilled]]
                 weights[f"blocks.{index}.{ours}.{kind}"] = torch.cat(parts)
     return weights

@@ -126,6 +126,8 @@ class Optimising(Strict):
 class Fit(Optimising):
     class_balance: Probability = 0.5
     label_smoothing: Share = 0
+    rehearsed_per_epoch: NonNegativeInt = 8000
+    """Only where a checkpoint is continued."""
     bpe_dropout: Share = 0
     unigram_alpha: PositiveFloat | None = None
 
@@ -170,6 +172,7 @@ class TeacherMethod(Method):
     """It learns from the files of this language, and teaches only their texts."""
     without: list[str] = []
     """Training files that it does not learn from."""
+    label_only: bool = False
 
 
 class Distil(Strict):
@@ -214,6 +217,11 @@ class Recipe(Method):
         return self
 
 
+# Weights on rare labels would shift the scores that a checkpoint's calibration was made for. New words are
+# best learnt in their own embeddings, where they disturb least.
+_CONTINUING = {"class_balance": 0, "epochs": 3, "embedding_rate_factor": 20}
+
+
 def load_recipe(path: Path | None, data_dir: Path | None, flags: dict[str, dict[str, Any]]) -> Recipe:
     """The recipe at `path`, with `flags` laid over it section by section.
 
@@ -226,6 +234,8 @@ def load_recipe(path: Path | None, data_dir: Path | None, flags: dict[str, dict[
                 fields[section] = {**fields.get(section, {}), **given}
         if "train" not in fields.get("data", {}):
             raise SettingsError("Name a labelled file to train on, or a --recipe that does")
+        if fields.get("model", {}).get("continue_from"):
+            fields["fit"] = _CONTINUING | fields.get("fit", {})
         folder = path.parent if path else Path()
         return Recipe.model_validate(fields, context={"recipe": folder, "data": data_dir or folder})
     except ValidationError as error:

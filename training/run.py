@@ -26,7 +26,8 @@ from training.finishing import digest, write_checkpoint
 from training.fitting import Learner, encode_lesson, predict, subword_sampling
 from training.language_model import LanguageModel
 from training.lessons import distilled_lessons, labelled_lesson
-from training.recipe import Distil, Method, Recipe, Wanted
+from training.recipe import Distil, Method, Recipe, TeacherMethod, Wanted
+from training.rehearsal import with_rehearsal
 from training.retyping import Retyper
 from training.splits import Splits, folds, load_splits
 from training.starting_point import starting_point
@@ -41,7 +42,7 @@ def train(recipe: Recipe, output: Path, progress: Progress, work: Path | None) -
     `work` keeps every finished model and the state of the current one, so a second run goes on from there.
     """
     with new_folder(output) as folder, tempfile.TemporaryDirectory() as scratch:
-        splits = load_splits(recipe.data, recipe.fit.seed)
+        splits = load_splits(recipe.data, recipe.fit.seed, continuing=bool(recipe.model.continue_from))
         counts = Counter(example.label for example in splits.train)
         by_label = (f"{counts[at]:,} {label}" for at, label in enumerate(PARTIAL_LABELS) if counts[at])
         progress.console.print(
@@ -119,28 +120,31 @@ class _Run:
         if teachers:
             lessons = distilled_lessons(labelled, splits, partial(teach, teachers), recipe)
         lessons = [retyper.with_copies(lesson, splits, recipe.augment) for lesson in lessons]
+        if start.earlier and fit.rehearsed_per_epoch:
+            lessons = with_rehearsal(lessons, start, encoder, splits, fit)
         with subword_sampling(start.tokenizer, fit):
             epochs = [encode_lesson(lesson, encoder, model.architecture.traits) for lesson in lessons]
         dev_windows = [windows[0] for windows in encoder.encode([example.text for example in splits.dev])]
 
         def report_epoch(epoch: int) -> None:
-            score = calibrate(predict(model, dev_windows), splits.dev, Wanted()).macro_f1
-            progress.console.print(f"Epoch {epoch}: dev macro-F1 {100 * score:.2f}")
+            if splits.dev:
+                score = calibrate(predict(model, dev_windows), splits.dev, Wanted()).macro_f1
+                progress.console.print(f"Epoch {epoch}: dev macro-F1 {100 * score:.2f}")
 
         learner = Learner(model, start.transitions)
         learner.fit(epochs, fit, progress, states and states / "fit.safetensors", report_epoch)
         write_checkpoint(folder, start._replace(transitions=learner.transitions), recipe, splits, dev_windows)
 
     def _teachers(self, recipe: Recipe, distil: Distil) -> list[Teacher]:
-        models = [(self._outside_teacher(folder), None) for folder in _outside_teachers(recipe)]
-        trained = [
-            (load_scorer(self.teacher(recipe, number)), method.language)
-            for number, method in enumerate(distil.teachers, 1)
-        ]
+        def with_notes(model: Scorer, method: TeacherMethod) -> Teacher:
+            notes = self.work / f"{model.manifest.version}-answers.safetensors"
+            return Teacher(model.assess, method.language, notes, label_only=method.label_only)
+
         teachers = [
-            Teacher(model.assess, language, self.work / f"{model.manifest.version}-answers.safetensors")
-            for model, language in (*models, *trained)
+            with_notes(self._outside_teacher(each), TeacherMethod()) for each in _outside_teachers(recipe)
         ]
+        for number, method in enumerate(distil.teachers, 1):
+            teachers.append(with_notes(load_scorer(self.teacher(recipe, number)), method))
         if distil.baseline:
             language = None if distil.baseline is True else distil.baseline
             splits = self.splits.of(language)

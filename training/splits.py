@@ -34,7 +34,6 @@ class Splits:
         train = [example for example in self.train if fenced.allows(example.text)]
         unlabelled = [example for example in self.unlabelled if fenced.allows(example.text)]
         removed = len(self.train) - len(train) + len(self.unlabelled) - len(unlabelled)
-        _require_every_label(train, "The training data, less its dev and held-out texts,")
         return replace(fenced, train=train, unlabelled=unlabelled, leaks_removed=self.leaks_removed + removed)
 
     def of(self, language: str | None, without: Sequence[str] = ()) -> "Splits":
@@ -52,7 +51,8 @@ class Splits:
         return replace(self, train=train, dev=dev, unlabelled=kept(self.unlabelled))
 
 
-def load_splits(data: Data, seed: int) -> Splits:
+def load_splits(data: Data, seed: int, *, continuing: bool = False) -> Splits:
+    """A checkpoint that is continued knows every label and is calibrated, so it needs no dev set."""
     files = []
 
     def read(
@@ -71,14 +71,19 @@ def load_splits(data: Data, seed: int) -> Splits:
     unlabelled = read(data.unlabelled, "unlabelled", read_unlabelled)
     chosen: set[str] = set()
     for source in data.train:
-        if share := source.dev_share or (0 if data.dev else data.dev_share):
+        if share := source.dev_share or (0 if data.dev or continuing else data.dev_share):
             strata = _strata([row for row in train if row.source == str(source.file)], seed)
             chosen.update(*(texts[: max(1, int(len(texts) * share))] for texts in strata if len(texts) > 1))
     train, carved = _part(train, chosen)
     dev, _ = _part([*dev, *carved], held_out)
     unseen = held_out | {fingerprint(example.text) for example in dev}
     splits = Splits(train, dev, unlabelled, frozenset(), 0, files).without(unseen)
-    _require_every_label(dev, "The dev set")
+    if not splits.train:
+        raise InputError("Every training text is a dev, held-out or behavioural-suite text")
+    if not continuing:
+        _require_every_label(splits.train, "The training data, less its dev and held-out texts,")
+    if dev or not continuing:
+        _require_every_label(dev, "The dev set")
     return splits
 
 
@@ -87,7 +92,9 @@ def folds(splits: Splits, count: int, seed: int) -> Iterator[tuple[Splits, list[
     texts = [text for stratum in _strata(splits.train, seed) for text in stratum]
     for fold in range(count):
         chosen = set(texts[fold::count])
-        yield splits.without(chosen), _part(splits.train, chosen)[1]
+        others = splits.without(chosen)
+        _require_every_label(others.train, f"The training data of fold {fold + 1}")
+        yield others, _part(splits.train, chosen)[1]
 
 
 def _at_most(examples: list[Example], per_label: int | None, seed: int) -> list[Example]:

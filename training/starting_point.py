@@ -12,7 +12,7 @@ from inference.registry import find_checkpoint
 from inference.torch_engine import load_xbert
 from inference.xbert import XBert
 from schemas.errors import SettingsError
-from schemas.manifest import NormaliserSettings, Transitions
+from schemas.manifest import Manifest, NormaliserSettings, Transitions
 from schemas.verdict import LABELS, TRAITS
 from training.examples import Example
 from training.pretrained import load_pretrained
@@ -26,16 +26,19 @@ class StartingPoint(NamedTuple):
     tokenizer: Tokenizer
     normaliser: NormaliserSettings
     transitions: Transitions
+    earlier: Manifest | None
+    """That of the checkpoint that it continues."""
 
 
 def starting_point(
     settings: Model, normaliser: NormaliserSettings, examples: Sequence[Example], unlabelled: Sequence[str]
 ) -> StartingPoint:
-    transitions = _NO_TRANSITIONS
+    transitions, earlier = _NO_TRANSITIONS, None
     if settings.continue_from:
         checkpoint = open_checkpoint(find_checkpoint(settings.continue_from, None))
         old, tokenizer = load_xbert(checkpoint), Tokenizer.from_buffer(checkpoint.read(TOKENIZER))
-        normaliser, transitions = checkpoint.manifest.normaliser, checkpoint.manifest.span_transitions
+        earlier = checkpoint.manifest
+        normaliser, transitions = earlier.normaliser, earlier.span_transitions
     else:
         texts = [*(example.text for example in examples), *unlabelled]
         old, tokenizer = load_pretrained(settings, list(map(Normaliser(normaliser).normalise, texts)))
@@ -52,7 +55,9 @@ def starting_point(
     model = XBert(had.model_copy(update=heads), settings.dropout)
     _carry_over(old, model)
     keeps_tagger = model.architecture.span_head == had.span_head
-    return StartingPoint(model, tokenizer, normaliser, transitions if keeps_tagger else _NO_TRANSITIONS)
+    return StartingPoint(
+        model, tokenizer, normaliser, transitions if keeps_tagger else _NO_TRANSITIONS, earlier
+    )
 
 
 @torch.no_grad()

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from inference.policy import Assessment
+from inference.assessment import Assessment
 from inference.scorer import Scores
 from schemas.verdict import LABELS, TRAITS
 from training.examples import Example
@@ -19,10 +19,16 @@ _TOXIC = TRAITS.index("toxic")
 
 class Teacher:
     def __init__(
-        self, assess: Callable[[Sequence[str]], list[Assessment]], language: str | None, notes: Path | None
+        self,
+        assess: Callable[[Sequence[str]], list[Assessment]],
+        language: str | None,
+        notes: Path | None,
+        *,
+        label_only: bool = False,
     ) -> None:
         """`notes` keeps its answers, because a large teacher is slow and a resumed run asks again."""
         self._assess, self.language, self._notes = assess, language, notes
+        self.label_only = label_only
         self._answers: dict[int, list[float]] = {}
         if notes and notes.exists():
             kept = safetensors.numpy.load_file(notes)
@@ -57,8 +63,11 @@ def teach(teachers: Sequence[Teacher], examples: Sequence[Example]) -> Lesson:
     for teacher, its in zip(teachers, answers, strict=True):
         if known := [at for at, row in enumerate(examples) if teacher.language in (None, row.language)]:
             its[known] = teacher.answers([examples[at].text for at in known])
+        if teacher.label_only:
+            its[:, len(LABELS) :] = np.nan
     mean: Scores = np.ma.masked_invalid(answers).mean(0).filled(np.nan)
     labels, traits = mean[:, : len(LABELS)], mean[:, len(LABELS) :]
-    # What is abusive is toxic, though the toxicity files may hold nothing like it.
-    traits[:, _TOXIC] = np.fmax(traits[:, _TOXIC], 1 - labels[:, 0])
+    # Abuse is toxic, though the toxicity files may hold nothing like it. Cubed, doubt counts little.
+    taught, abusive = traits[:, _TOXIC], 1 - labels[:, 0]
+    traits[:, _TOXIC] = np.where(np.isnan(taught), abusive, np.maximum(taught, abusive**3))
     return Lesson(examples, np.pad(np.nan_to_num(labels), ((0, 0), (0, 1))), traits)

@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 from inference.checkpoint import STARTER
-from inference.policy import judge
+from inference.judging import judge
 from inference.scorer import load_scorer
 from schemas.comment import Comment
 from schemas.verdict import LABELS, Span

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from inference.policy import Assessment
+from inference.assessment import Assessment
 from schemas.errors import InputError, SettingsError
 from schemas.manifest import NormaliserSettings
 from tests.support.models import ORDINARY, write_labelled

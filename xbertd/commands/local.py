@@ -5,11 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
-from inference.tables import Table
-from schemas.settings import ModelSettings
+from schemas.settings import PolicySettings, ServeSettings, ServiceSettings
 from streaming.comment_files import read_comments
 from xbertd.display import notices
-from xbertd.options import FILE_HELP, Encoding, FileFormat, IdColumn, TextColumn, with_settings
+from xbertd.options import FILE_HELP, CommentReading, refuse_overwriting, with_flags
 
 SAMPLE = Path(__file__).parent.parent / "sample.jsonl"
 
@@ -41,30 +40,42 @@ def down(folder: Folder) -> None:
     print("Down")
 
 
-@with_settings
+@with_flags
 def demo(
-    settings: ModelSettings,
+    settings: PolicySettings,
+    reading: CommentReading,
     file: Annotated[Path | None, typer.Argument(help=f"{FILE_HELP} Unset means a bundled sample.")] = None,
     output: Annotated[
         Path | None, typer.Option(help="Write the topic's verdicts here, as JSON Lines.")
     ] = None,
     kafka: Broker = "auto",
-    text_column: TextColumn = None,
-    id_column: IdColumn = None,
-    format: FileFormat = None,
-    encoding: Encoding = None,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Then keep running, with the console and the API.")
+    ] = False,
+    port: Annotated[int, typer.Option(min=0, max=65_535, help="Theirs. 0 means any that is free.")] = 0,
 ) -> None:
     """Start a local Kafka and Postgres, stream a file through a real worker, show the result, and stop."""
+    from inference.policy import load_policy
     from schemas.errors import InputError
     from xbertd.demo import run_demo
 
-    table = Table(file or SAMPLE, format, encoding, text_column=text_column)
-    comments = list(read_comments(table, id_column))
+    table = reading.table(file or SAMPLE)
+    comments = list(read_comments(table, reading.id_column))
     if not comments:
         raise InputError(f"{table} has no comments")
-    if output and output.exists() and table.path.exists() and output.samefile(table.path):
-        raise InputError(f"--output would overwrite {table}")
+    refuse_overwriting(output, table.path)
+    load_policy(settings.policy)
     notices.print(
         f"{len(comments):,} comments from {table if file else 'the bundled sample (model-written)'}"
     )
-    run_demo(comments, settings, kafka, output)
+
+    def serve_stack(stack: ServiceSettings) -> None:
+        from xbertd.web.server import run_server
+
+        run_server(
+            ServeSettings.load(**dict(settings), host="127.0.0.1", port=port, log_level="warning"),
+            stack,
+            stack,
+        )
+
+    run_demo(comments, settings, kafka, output, serve_stack if serve else None)

@@ -8,24 +8,16 @@ import typer
 
 from schemas.errors import SettingsError
 from schemas.settings import RegistrySettings, named
-from xbertd.commands.evaluate import reading_flags, show_report
+from xbertd.commands.evaluate import show_report
 from xbertd.commands.models import open_registry, publish
 from xbertd.display import notices, show_table
-from xbertd.options import (
-    FILE_HELP,
-    Encoding,
-    FileFormat,
-    Force,
-    LabelColumn,
-    LabelMeanings,
-    TextColumn,
-    with_settings,
-)
+from xbertd.options import FILE_HELP, Force, LabelReading, with_flags
 
 
-@with_settings
+@with_flags
 def train(
     settings: RegistrySettings,
+    reading: LabelReading,
     files: Annotated[list[Path] | None, typer.Argument(help=f"Labelled comments. {FILE_HELP}")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A new folder for the checkpoint.")
@@ -38,7 +30,8 @@ def train(
         Path | None, typer.Option(help="Save progress here. The same command then resumes.")
     ] = None,
     dev: Annotated[
-        list[Path] | None, typer.Option(help="Labelled comments to choose on. Unset: a tenth of FILES.")
+        list[Path] | None,
+        typer.Option(help="Labelled comments to choose on. Unset: a tenth of FILES, or none if continuing."),
     ] = None,
     held_out: Annotated[
         list[Path] | None, typer.Option(help="A test file, whose texts are never trained on. Repeatable.")
@@ -53,11 +46,6 @@ def train(
     batch_size: int | None = None,
     learning_rate: float | None = None,
     seed: int | None = None,
-    text_column: TextColumn = None,
-    label_column: LabelColumn = None,
-    label: LabelMeanings = None,
-    format: FileFormat = None,
-    encoding: Encoding = None,
 ) -> None:
     """Fit XBert on labelled files. The checkpoint goes to --output, to the registry, or to both."""
     from rich.progress import MofNCompleteColumn, Progress
@@ -65,10 +53,9 @@ def train(
     from inference.checkpoint import open_checkpoint
     from training.recipe import load_recipe
 
-    reading = reading_flags(text_column, label_column, label, format, encoding)
     named_files = {"train": files, "dev": dev, "held_out": held_out}
     data = {
-        role: [{"file": path.absolute(), **reading} for path in paths]
+        role: [reading.source(path.absolute()) for path in paths]
         for role, paths in named_files.items()
         if paths
     }
@@ -97,7 +84,7 @@ def train(
             return
         manifest = open_checkpoint(folder).manifest
         print(f"Trained {manifest.version}{f' in {output}' if output else ''}")
-        figures = manifest.provenance.dev_metrics.items()
-        show_table("On the dev set", ["", ""], ((name, f"{100 * value:.2f}") for name, value in figures))
+        if figures := manifest.provenance.dev_metrics.items():
+            show_table("On the dev set", ["", ""], ((name, f"{100 * value:.2f}") for name, value in figures))
         if registry:
             publish(registry, folder, promote=promote, force=force)

@@ -1,7 +1,6 @@
 """Apache Kafka from Maven Central: one node in KRaft mode, on loopback."""
 
 import base64
-import os
 import re
 import shutil
 import socket
@@ -13,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from schemas.errors import XbertdError
+from xbertd.cache import cache_folder
 from xbertd.local.daemon import Daemon, run_step
 
 VERSION = "4.1.1"
@@ -37,7 +37,7 @@ def install(say: Callable[[str], None]) -> Path:
     release = re.search(r'version "(\d+)', banner)
     if not release or int(release[1]) < 17:
         raise XbertdError("Apache Kafka needs Java 17 or newer, and the java on PATH is not")
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "xbertd"
+    cache = cache_folder()
     jars = cache / f"kafka-{VERSION}"
     if jars.is_dir():
         return jars

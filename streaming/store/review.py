@@ -1,0 +1,110 @@
+"""What moderators are shown, and what they decided."""
+
+import secrets
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from schemas.verdict import ACTIONS, LABELS, Action, Label, Verdict
+from streaming.store.database import Cursor, Database
+from streaming.store.verdicts import COLUMNS, FIELDS, in_parts, verdict_from
+
+_UNDECIDED = "NOT superseded AND NOT reviewed"
+_CLEAN = "coalesce((scores -> 'CLEAN')::float8, 0)"
+_MOST_VERSIONS = 200
+
+
+class QueueFilter(NamedTuple):
+    label: Label | None = None
+    action: Action | None = None
+    thread: str | None = None
+    author: str | None = None
+    after: tuple[float, str] | None = None
+    """The CLEAN score and the id of the last verdict on the page before."""
+
+
+def review_queue(cursor: Cursor, wanted: QueueFilter, limit: int) -> list[Verdict]:
+    """Flagged comments that nobody has decided, worst first."""
+    clean, last = wanted.after or (-1, "")
+    parameters = wanted._asdict() | {
+        "labels": [wanted.label] if wanted.label else list(LABELS),
+        "actions": [wanted.action] if wanted.action else list(ACTIONS),
+        "clean": clean,
+        "last": last,
+        "limit": limit,
+    }
+    # The index holds a run for each label and action, in order, so only their heads are read.
+    cursor.execute(
+        f"""
+        SELECT {COLUMNS} FROM unnest(%(labels)s::text[]) its_label, unnest(%(actions)s::text[]) its_action,
+        LATERAL (
+            SELECT *, {_CLEAN} AS clean FROM verdicts
+            WHERE flagged AND {_UNDECIDED} AND label = its_label AND action = its_action
+              AND ({_CLEAN}, verdict_id) > (%(clean)s::float8, %(last)s)
+              AND (%(thread)s IS NULL OR thread_id = %(thread)s)
+              AND (%(author)s IS NULL OR author_id = %(author)s)
+            ORDER BY {_CLEAN}, verdict_id LIMIT %(limit)s
+        ) heads ORDER BY clean, verdict_id LIMIT %(limit)s
+        """,
+        parameters,
+    )
+    return list(map(verdict_from, cursor))
+
+
+def unflagged_sample(cursor: Cursor, limit: int) -> list[Verdict]:
+    """Ids are hashes, so those that follow a random one are a random sample."""
+    sample: list[Verdict] = []
+    start = secrets.token_hex(16)
+    for side in (">=", "<"):
+        cursor.execute(
+            f"SELECT {COLUMNS} FROM verdicts WHERE verdict_id {side} %s AND NOT flagged AND {_UNDECIDED}"
+            " AND text IS NOT NULL ORDER BY verdict_id LIMIT %s",
+            [start, limit - len(sample)],
+        )
+        sample += map(verdict_from, cursor)
+    return sample
+
+
+class Ruling(NamedTuple):
+    label: Label
+    moderator: str
+    decided_at: datetime
+
+
+class Step(NamedTuple):
+    verdict: Verdict
+    stored_at: datetime
+    current: bool
+    decisions: list[Ruling]
+
+
+def history_of(cursor: Cursor, comment_id: str) -> list[Step]:
+    """The current version first, and then the newest."""
+    cursor.execute(
+        "SELECT text_hash, label, moderator, decided_at FROM decisions WHERE comment_id = %s"
+        " ORDER BY decided_at DESC, revision DESC",
+        [comment_id],
+    )
+    decisions = cursor.fetchall()
+    cursor.execute(
+        f"SELECT {COLUMNS}, stored_at, NOT superseded, text_hash FROM verdicts WHERE comment_id = %s"
+        f" ORDER BY revision DESC, stored_at DESC LIMIT {_MOST_VERSIONS}",
+        [comment_id],
+    )
+    return [
+        Step(
+            verdict_from(row), row[-3], row[-2], [Ruling(*each) for its, *each in decisions if its == row[-1]]
+        )
+        for row in cursor
+    ]
+
+
+def decided_verdicts(database: Database) -> Iterator[list[tuple[Verdict, Label]]]:
+    """In parts: each text that is still stored and has been decided, with the last decision's label."""
+    statement = f"""
+        SELECT {", ".join(f"v.{name}" for name in FIELDS)}, last.label FROM (
+            SELECT DISTINCT ON (text_hash) verdict_id, label FROM decisions
+            ORDER BY text_hash, decided_at DESC, revision DESC
+        ) last JOIN verdicts v USING (verdict_id) WHERE v.text IS NOT NULL
+    """
+    return ([(verdict_from(row), row[-1]) for row in rows] for rows in in_parts(database, statement, []))

@@ -1,0 +1,1 @@
+"""A YouTube video's or channel's comments, through the Data API v3."""

@@ -1,0 +1,98 @@
+"""One page of a listing: the comments on it, and the listings that it leads to."""
+
+import re
+from datetime import datetime
+from typing import Any, Literal, NamedTuple
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from pydantic import BaseModel
+
+from schemas.comment import Comment, validated
+from schemas.errors import SettingsError, XbertdError
+from streaming.youtube.api import YouTube
+
+_COMMENTS_A_PAGE, _VIDEOS_A_PAGE = 100, 50
+
+
+class Listing(BaseModel):
+    kind: Literal["channel", "uploads", "threads", "replies"]
+    id: str
+    video: str | None = None
+    page: str | None = None
+
+
+class Page(NamedTuple):
+    comments: list[Comment]
+    further: list[Listing]
+
+
+def listing_for(target: str) -> Listing:
+    """From a video's or channel's id, a handle, or a link to one of them."""
+    link = urlsplit(target.strip())
+    parts = [*parse_qs(link.query).get("v", []), *unquote(link.path).split("/")]
+    for part in parts:
+        if re.fullmatch(r"UC[\w-]{22}|@[\w.-]+", part):
+            return Listing(kind="channel", id=part)
+        if re.fullmatch(r"[\w-]{11}", part, re.ASCII) and not {"c", "user"} & set(parts):
+            return Listing(kind="threads", id=part)
+    raise SettingsError(f"{target} is no video id, channel id (UC…), @handle, or link to one of those")
+
+
+def read_page(api: YouTube, listing: Listing, expires_at: datetime | None) -> Page:
+    page = Page([], [])
+    as_text: dict[str, Any] = {
+        "textFormat": "plainText",
+        "maxResults": _COMMENTS_A_PAGE,
+        "pageToken": listing.page,
+    }
+    if listing.kind == "channel":
+        found = api.list(
+            "channels", part="contentDetails", **{"forHandle" if listing.id[0] == "@" else "id": listing.id}
+        )
+        if not found.get("items"):
+            raise XbertdError(f"YouTube has no channel {listing.id}")
+        return Page(
+            [],
+            [Listing(kind="uploads", id=found["items"][0]["contentDetails"]["relatedPlaylists"]["uploads"])],
+        )
+    if listing.kind == "uploads":
+        found = api.list(
+            "playlistItems",
+            part="contentDetails",
+            playlistId=listing.id,
+            maxResults=_VIDEOS_A_PAGE,
+            pageToken=listing.page,
+        )
+        page.further.extend(
+            Listing(kind="threads", id=each["contentDetails"]["videoId"]) for each in found.get("items", ())
+        )
+    elif listing.kind == "replies":
+        found = api.list("comments", part="snippet", parentId=listing.id, **as_text)
+        page.comments.extend(_comment(each, listing.video, expires_at) for each in found.get("items", ()))
+    else:
+        found = api.list("commentThreads", part="snippet,replies", videoId=listing.id, **as_text)
+        for thread in found.get("items", ()):
+            top, replies = thread["snippet"]["topLevelComment"], thread.get("replies", {}).get("comments", [])
+            # A thread carries only some of its replies.
+            if thread["snippet"].get("totalReplyCount", 0) > len(replies):
+                page.further.append(Listing(kind="replies", id=top["id"], video=listing.id))
+                replies = []
+            page.comments.extend(_comment(each, listing.id, expires_at) for each in (top, *replies))
+    if token := found.get("nextPageToken"):
+        page.further.append(listing.model_copy(update={"page": token}))
+    return page
+
+
+def _comment(resource: dict[str, Any], video: str | None, expires_at: datetime | None) -> Comment:
+    snippet = resource["snippet"]
+    fields = {
+        "id": resource["id"],
+        "text": snippet.get("textDisplay", ""),
+        "author_id": (snippet.get("authorChannelId") or {}).get("value"),
+        "thread_id": video,
+        "created_at": snippet.get("publishedAt"),
+        "updated_at": snippet.get("updatedAt"),
+        "expires_at": expires_at,
+        "metadata": {"source": "youtube", "parent_id": snippet.get("parentId")},
+    }
+    return validated(Comment, fields)

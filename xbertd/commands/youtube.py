@@ -1,0 +1,46 @@
+"""`youtube`: a video's or channel's comments onto the comments topic."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from schemas.settings import YouTubeSettings
+from xbertd.display import notices
+from xbertd.options import with_flags
+
+
+@with_flags
+def youtube(
+    settings: YouTubeSettings,
+    target: Annotated[str, typer.Argument(help="A video's id, a channel's id or @handle, or a link to one.")],
+    keep_days: Annotated[
+        float, typer.Option(min=0.01, max=36_500, help="Days until Postgres forgets them. YouTube allows 30.")
+    ] = 30,
+    state: Annotated[
+        Path | None,
+        typer.Option(help="Where an unfinished import notes its place. Unset: in ~/.cache/xbertd."),
+    ] = None,
+) -> None:
+    """Put every comment of a YouTube video or channel on the comments topic."""
+    from inference.judging import short_hash
+    from streaming.sender import Sender
+    from streaming.youtube.api import QuotaError, YouTube
+    from streaming.youtube.importing import import_comments
+    from streaming.youtube.listings import listing_for
+    from xbertd.cache import cache_folder
+
+    listing, topic = listing_for(target), settings.comments_topics[0]
+    state = (
+        state
+        or cache_folder() / f"youtube-{short_hash(f'{settings.kafka_brokers} {topic} {listing.id}')}.json"
+    )
+    sender = Sender(settings)
+    try:
+        with sender, closing(YouTube(settings)) as api:
+            import_comments(api, sender, listing, state, keep_days, notices.print)
+    except QuotaError:
+        print("The day's YouTube quota is used up. Run the same command tomorrow, and it goes on from here")
+    finally:
+        print(f"Sent {sender.acknowledged:,} comments to {topic}")

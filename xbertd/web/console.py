@@ -1,0 +1,150 @@
+"""The console's routes."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+from urllib.parse import parse_qsl, urlencode
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from schemas.comment import MAX_ID_LENGTH, Comment, InvalidRecordError, storable, validated
+from schemas.decision import Decision
+from schemas.verdict import LABELS, Action, Label
+from streaming.store import overview, review
+from xbertd.web.access import COOKIE, SESSION_SECONDS, Access
+from xbertd.web.batcher import Batcher
+from xbertd.web.chart import PERIODS, bars
+from xbertd.web.desk import Desk
+from xbertd.web.pages import page
+from xbertd.web.refusal import RefusalError, read_body
+
+_PAGE_SIZE = 25
+
+
+async def _form(request: Request) -> dict[str, str]:
+    return dict(parse_qsl((await read_body(request)).decode(errors="replace")))
+
+
+def sign_in_routes(access: Access) -> APIRouter:
+    routes = APIRouter(include_in_schema=False)
+
+    @routes.get("/sign-in")
+    async def ask() -> Response:
+        return page("sign_in", problem=None)
+
+    @routes.post("/sign-in")
+    async def sign_in(request: Request) -> Response:
+        access.require_own_form(request, None)
+        form = await _form(request)
+        name = storable(form.get("name", "").strip())
+        if not access.is_key(form.get("key", "").strip()):
+            return page("sign_in", 401, problem="That is not the key.")
+        if not 0 < len(name) <= MAX_ID_LENGTH:
+            return page("sign_in", 400, problem="Give a name, to be kept with your decisions.")
+        response = RedirectResponse("/", 303)
+        secure = request.url.scheme == "https"
+        response.set_cookie(COOKIE, access.new_session(name), SESSION_SECONDS, secure=secure, httponly=True)
+        return response
+
+    @routes.post("/sign-out")
+    async def sign_out(request: Request) -> Response:
+        access.require_own_form(request, (await _form(request)).get("token", ""))
+        response = RedirectResponse("/sign-in", 303)
+        response.delete_cookie(COOKIE)
+        return response
+
+    return routes
+
+
+def console_routes(access: Access, batcher: Batcher, desk: Desk) -> APIRouter:
+    async def signed_in(request: Request) -> None:
+        if access.moderator(request) is None:
+            raise RefusalError(401, "Sign in first")
+
+    routes = APIRouter(include_in_schema=False, dependencies=[Depends(signed_in)])
+
+    def show(request: Request, template: str, **values: Any) -> Response:
+        return page(template, moderator=access.moderator(request), token=access.form_token(request), **values)
+
+    async def own_form(request: Request) -> Mapping[str, str]:
+        form = await _form(request)
+        access.require_own_form(request, form.get("token", ""))
+        return form
+
+    @routes.get("/")
+    async def show_overview(request: Request, period: str = "day") -> Response:
+        if not desk.has_database:
+            return RedirectResponse("/try", 303)
+        chosen = PERIODS.get(period, PERIODS["day"])
+        since = chosen.starts()[0]
+        counts, leaders = await desk.ask(
+            lambda cursor: (overview.volume(cursor, since, chosen.step), overview.leaders(cursor, since))
+        )
+        columns = bars(chosen, counts)
+        return show(
+            request,
+            "overview",
+            periods=PERIODS,
+            period=chosen,
+            bars=columns,
+            totals={label: sum(bar.counts[label] for bar in columns) for label in LABELS},
+            leaders=leaders,
+            newest_flags=overview.NEWEST_FLAGS,
+            model=batcher.model.version,
+            policy=batcher.policy.current.version,
+            lag=desk.lag,
+        )
+
+    @routes.get("/queue")
+    async def show_queue(
+        request: Request,
+        label: Label | Literal[""] = "",
+        action: Action | Literal[""] = "",
+        thread: str = "",
+        author: str = "",
+        clean: Annotated[float, Query(ge=-1, le=1)] = -1,
+        after: str = "",
+    ) -> Response:
+        filters = {"label": label, "action": action, "thread": thread, "author": author}
+        given = storable({name: value for name, value in filters.items() if value})
+        wanted = review.QueueFilter(**given, after=(clean, storable(after)))
+        verdicts = await desk.ask(lambda cursor: review.review_queue(cursor, wanted, _PAGE_SIZE))
+        further = None
+        if len(verdicts) == _PAGE_SIZE:
+            further = urlencode(
+                given | {"clean": verdicts[-1].scores.get("CLEAN", 0), "after": verdicts[-1].verdict_id}
+            )
+        return show(request, "queue", verdicts=verdicts, filters=filters, further=further)
+
+    @routes.get("/spot-checks")
+    async def show_sample(request: Request) -> Response:
+        verdicts = await desk.ask(lambda cursor: review.unflagged_sample(cursor, _PAGE_SIZE))
+        return show(request, "spot_checks", verdicts=verdicts)
+
+    @routes.get("/comment")
+    async def show_history(request: Request, id: str) -> Response:
+        if not (steps := await desk.ask(lambda cursor: review.history_of(cursor, storable(id)))):
+            raise RefusalError(404, "No comment with that id is stored")
+        return show(request, "comment", steps=steps, comment_id=id)
+
+    @routes.post("/decide")
+    async def decide(request: Request) -> Response:
+        try:
+            decision = validated(
+                Decision, {**await own_form(request), "moderator": access.moderator(request)}
+            )
+        except InvalidRecordError as error:
+            raise RefusalError(400, str(error)) from None
+        await desk.decide(decision)
+        return RedirectResponse(f"/comment?{urlencode({'id': decision.comment_id})}", 303)
+
+    @routes.get("/try")
+    async def offer(request: Request) -> Response:
+        return show(request, "try", verdict=None)
+
+    @routes.post("/try")
+    async def try_text(request: Request) -> Response:
+        [verdict] = await batcher.judge([Comment(id="1", text=(await own_form(request)).get("text", ""))])
+        return show(request, "try", verdict=verdict)
+
+    return routes

@@ -1,0 +1,83 @@
+"""POST /v1/moderate."""
+
+from typing import Annotated, Any, Self
+
+from fastapi import APIRouter, Request, Response
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from schemas.comment import Comment, Id, storable
+from schemas.verdict import Verdict
+from xbertd.web.access import Access
+from xbertd.web.batcher import Batcher
+from xbertd.web.refusal import RefusalError, read_json
+
+MAX_TEXTS = 1000
+
+Text = Annotated[str, BeforeValidator(storable)]
+
+
+class Asked(BaseModel):
+    """Either `text` or `texts`."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    text: Text | None = None
+    id: Annotated[Id, Field(min_length=1)] = "1"
+    """The verdict's `comment_id`. Several texts are numbered from 1."""
+    texts: Annotated[list[Text], Field(json_schema_extra={"maxItems": MAX_TEXTS})] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _few_enough(cls, fields: Any) -> Any:
+        if isinstance(texts := fields.get("texts"), list) and len(texts) > MAX_TEXTS:
+            raise RefusalError(413, f"A request may have {MAX_TEXTS:,} texts at most")
+        return fields
+
+    @model_validator(mode="after")
+    def _one_or_many(self) -> Self:
+        if (self.text is None) == (self.texts is None):
+            raise ValueError("send either text or texts")
+        return self
+
+
+class Verdicts(BaseModel):
+    verdicts: list[Verdict]
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+_REFUSALS = {400: "Malformed", 401: "No key, or a wrong one", 413: "Too large", 429: "Overloaded: try again"}
+
+
+def moderate_routes(access: Access, batcher: Batcher) -> APIRouter:
+    routes = APIRouter()
+
+    @routes.post(
+        "/v1/moderate",
+        response_model=Verdict | Verdicts,
+        responses={status: {"model": Problem, "description": text} for status, text in _REFUSALS.items()},
+        # The body is read by hand, so that the key and the size are checked first.
+        openapi_extra={
+            "security": [{"key": []}],
+            "requestBody": {
+                "required": True,
+                "content": {"application/json": {"schema": Asked.model_json_schema()}},
+            },
+        },
+    )
+    async def moderate(request: Request) -> Response:
+        """A verdict for `text`, or `verdicts` for `texts`, in their order. Nothing is stored or published."""
+        access.require_key(request)
+        batcher.refuse_if_full()
+        asked = await read_json(request, Asked)
+        answer: BaseModel
+        if asked.texts is None:
+            [answer] = await batcher.judge([Comment(id=asked.id, text=asked.text or "")])
+        else:
+            comments = [Comment(id=str(number), text=text) for number, text in enumerate(asked.texts, 1)]
+            answer = Verdicts(verdicts=await batcher.judge(comments))
+        return Response(answer.model_dump_json(), media_type="application/json")
+
+    return routes

@@ -1,0 +1,125 @@
+"""TOXICITY in the shape of Google's Perspective API, for comment systems that speak it."""
+
+import json
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from schemas.comment import Comment
+from xbertd.web.access import Access
+from xbertd.web.batcher import Batcher
+from xbertd.web.moderate import Text
+from xbertd.web.refusal import RefusalError, read_json
+
+PREFIX = "/v1alpha1/"
+
+_DISCOVERY = Path(__file__).with_name("perspective.json")
+_STATUSES = {
+    400: "INVALID_ARGUMENT",
+    401: "UNAUTHENTICATED",
+    413: "INVALID_ARGUMENT",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+}
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
+
+
+class _Entry(_Message):
+    text: Text = ""
+
+
+class _Parameters(_Message):
+    score_type: str = "PROBABILITY"
+    score_threshold: float | None = None
+
+
+class _Asked(_Message):
+    comment: _Entry = _Entry()
+    requested_attributes: dict[Text, _Parameters | None] = Field(default_factory=dict)
+    span_annotations: bool | None = None
+    drop_unsupported_attributes: bool | None = None
+    client_token: Text | None = None
+
+
+def perspective_error(refusal: RefusalError) -> JSONResponse:
+    error: dict[str, Any] = {
+        "code": refusal.status,
+        "message": str(refusal),
+        "status": _STATUSES.get(refusal.status, "INTERNAL"),
+    }
+    if refusal.kind:
+        error["details"] = [
+            {"@type": "type.googleapis.com/google.commentanalyzer.v1alpha1.Error", "errorType": refusal.kind}
+        ]
+    return JSONResponse({"error": error}, refusal.status, refusal.headers)
+
+
+def _toxicity_parameters(asked: _Asked) -> _Parameters | None:
+    """None if it was not asked for."""
+    if not asked.comment.text:
+        raise RefusalError(400, "Comment must be non-empty.", "COMMENT_EMPTY")
+    if not asked.requested_attributes:
+        raise RefusalError(400, "Missing requested_attributes", "MISSING_REQUESTED_ATTRIBUTES")
+    if (others := asked.requested_attributes.keys() - {"TOXICITY"}) and not asked.drop_unsupported_attributes:
+        raise RefusalError(400, f"Unknown requested attribute: {min(others)[:100]}", "UNKNOWN_ATTRIBUTE")
+    if "TOXICITY" not in asked.requested_attributes:
+        return None
+    parameters = asked.requested_attributes["TOXICITY"] or _Parameters()
+    if parameters.score_type not in ("PROBABILITY", "SCORE_TYPE_UNSPECIFIED"):
+        raise RefusalError(
+            400, "Attribute TOXICITY has only the score type PROBABILITY", "UNSUPPORTED_SCORE_TYPE"
+        )
+    return parameters
+
+
+async def _analyse(asked: _Asked, batcher: Batcher) -> dict[str, Any]:
+    parameters, text = _toxicity_parameters(asked), asked.comment.text
+    if parameters is None:
+        return {}
+    [verdict] = await batcher.judge([Comment(id="1", text=text)])
+    if "unreadable" in verdict.reasons and verdict.label == "CLEAN":
+        if asked.drop_unsupported_attributes:
+            return {}
+        raise RefusalError(
+            400,
+            "Attribute TOXICITY does not support this comment's script",
+            "LANGUAGE_NOT_SUPPORTED_BY_ATTRIBUTE",
+        )
+    value = max(verdict.toxic_probability or 0, round(1 - verdict.scores["CLEAN"], 6))
+    if parameters.score_threshold is not None and value < parameters.score_threshold:
+        return {}
+    score = {"value": value, "type": "PROBABILITY"}
+    spans = [(each.start, each.end) for each in verdict.spans if asked.span_annotations] or [(0, len(text))]
+    units = list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
+    span_scores = [{"begin": units[start], "end": units[end], "score": score} for start, end in spans]
+    return {"TOXICITY": {"spanScores": span_scores, "summaryScore": score}}
+
+
+def perspective_routes(access: Access, batcher: Batcher) -> APIRouter:
+    routes = APIRouter(include_in_schema=False)
+    discovery = json.loads(_DISCOVERY.read_bytes())
+
+    @routes.get("/$discovery/rest")
+    async def describe(request: Request) -> JSONResponse:
+        return JSONResponse(discovery | dict.fromkeys(("rootUrl", "baseUrl"), str(request.base_url)))
+
+    @routes.post(f"{PREFIX}comments:analyze")
+    async def analyse(request: Request) -> JSONResponse:
+        access.require_key(request, in_query=True)
+        batcher.refuse_if_full()
+        asked = await read_json(request, _Asked)
+        token = {} if asked.client_token is None else {"clientToken": asked.client_token}
+        # No language is detected, and the caller's word for it is not taken: "und" is undetermined.
+        return JSONResponse(
+            {"attributeScores": await _analyse(asked, batcher), "languages": ["und"], **token}
+        )
+
+    return routes

@@ -1,0 +1,121 @@
+"""Put the routes together, and run them."""
+
+import asyncio
+import os
+import secrets
+import signal
+import socket
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import structlog
+import uvicorn
+import uvloop
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.staticfiles import StaticFiles
+from starlette.requests import ClientDisconnect
+
+from inference.live_policy import LivePolicy
+from schemas.errors import SettingsError
+from schemas.settings import DatabaseSettings, KafkaSettings, ServeSettings, named
+from streaming.logs import configure_logs
+from streaming.reloading import follow_changes, load_live_model
+from xbertd.web import perspective
+from xbertd.web.access import Access
+from xbertd.web.batcher import Batcher
+from xbertd.web.console import console_routes, sign_in_routes
+from xbertd.web.desk import Desk
+from xbertd.web.moderate import moderate_routes
+from xbertd.web.pages import page
+from xbertd.web.refusal import RefusalError
+
+log = structlog.get_logger()
+
+
+def build_app(access: Access, batcher: Batcher, desk: Desk) -> FastAPI:
+    # FastAPI's own pages load their scripts from a CDN.
+    app = FastAPI(title="xbertd", version=version("xbertd"), docs_url=None, redoc_url=None)
+    app.include_router(moderate_routes(access, batcher))
+    app.include_router(perspective.perspective_routes(access, batcher))
+    app.include_router(sign_in_routes(access))
+    app.include_router(console_routes(access, batcher, desk))
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+
+    @app.get("/readyz")
+    async def ready() -> dict[str, bool]:
+        """Needs no key. The server listens only once its model is warm."""
+        return {"ok": True}
+
+    @app.exception_handler(RefusalError)
+    @app.exception_handler(RequestValidationError)
+    @app.exception_handler(ClientDisconnect)
+    async def refuse(request: Request, error: Exception) -> Response:
+        refusal = error if isinstance(error, RefusalError) else RefusalError(400, "The request is malformed")
+        if request.url.path.startswith(perspective.PREFIX):
+            return perspective.perspective_error(refusal)
+        if request.url.path.startswith("/v1/") or request.headers.get("accept") == "application/json":
+            return JSONResponse({"detail": str(refusal)}, refusal.status, refusal.headers)
+        if refusal.status == 401:
+            return RedirectResponse("/sign-in", 303)
+        who = {"moderator": access.moderator(request), "token": access.form_token(request)}
+        return page("problem", refusal.status, problem=str(refusal), **who)
+
+    app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return app
+
+
+def _bind(settings: ServeSettings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+    except OSError as error:
+        where = f"{named('host')} and {named('port')}"
+        raise SettingsError(f"{where}: can't listen on {settings.host}:{settings.port}: {error}") from None
+
+
+def run_server(
+    settings: ServeSettings, database: DatabaseSettings | None, kafka: KafkaSettings | None
+) -> None:
+    """Until a signal stops it. A key that it makes goes to standard output, and logs to standard error."""
+    configure_logs(settings.log_level)
+    key = settings.api_key.get_secret_value() if settings.api_key else secrets.token_urlsafe(24)
+    if not key.strip():
+        raise SettingsError(f"{named('api_key')}: must not be blank")
+    policy, desk = LivePolicy(settings.policy), Desk(database, kafka)
+
+    async def serve(listener: socket.socket) -> None:
+        batcher = Batcher(model, policy)
+        # No access log: Perspective's clients put the key in the address.
+        config = uvicorn.Config(
+            build_app(Access(key), batcher, desk),
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=5,
+        )
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        address = f"http://{host}:{listener.getsockname()[1]}"
+        print(f"Serving on {address}", flush=True)
+        if not settings.api_key:
+            # A browser sends nothing after # to the server.
+            print(f"API key: {key}\nConsole: {address}/sign-in#{quote(key)}", flush=True)
+        beside = asyncio.gather(batcher.run(), follow_changes(model, policy), desk.watch_lag())
+        beside.add_done_callback(_end_if_failed)
+        await uvicorn.Server(config).serve([listener])
+
+    model = load_live_model(settings)
+    try:
+        with _bind(settings) as listener:
+            uvloop.run(serve(listener))
+    finally:
+        model.close()
+
+
+def _end_if_failed(tasks: asyncio.Future[Any]) -> None:
+    """Requests would otherwise wait for ever."""
+    if not tasks.cancelled() and isinstance(error := tasks.exception(), Exception):
+        log.error("server_failed", exc_info=error)
+        os.kill(os.getpid(), signal.SIGTERM)

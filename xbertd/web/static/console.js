@@ -1,0 +1,63 @@
+// Keyboard review. Every page also works without this script.
+"use strict";
+
+const cards = [...document.querySelectorAll(".reviewable")];
+const next = document.querySelector("a[rel=next]");
+
+async function save(card, form, button) {
+  const status = form.querySelector("output");
+  const body = new URLSearchParams(new FormData(form, button));
+  status.className = "quiet";
+  status.value = "Saving…";
+  try {
+    const response = await fetch(form.action, {
+      method: "POST", body, headers: { Accept: "application/json" }, redirect: "manual", keepalive: true,
+    });
+    if (response.type !== "opaqueredirect") throw new Error((await response.json()).detail);
+  } catch (error) {
+    status.className = "problem";
+    status.value = `Not saved: ${error.message}`;
+    card.focus();
+    return;
+  }
+  status.value = "Saved";
+  card.classList.add("decided");
+  for (const each of form.querySelectorAll("button")) each.setAttribute("aria-pressed", each === button);
+  if (location.pathname === "/comment") location.reload();
+}
+
+cards.forEach((card, index) => {
+  const form = card.querySelector("form");
+  const buttons = form.querySelectorAll("button");
+  const move = (step) => (cards[index + step] ?? (step > 0 && next ? next : card)).focus();
+  const keys = {
+    j: () => move(1),
+    k: () => move(-1),
+    h: () => card.querySelector(".history")?.click(),
+    1: () => buttons[0].click(),
+    2: () => buttons[1].click(),
+    3: () => buttons[2].click(),
+  };
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    move(1);
+    save(card, form, event.submitter);
+  });
+  card.addEventListener("keydown", (event) => {
+    // A key that is held down would decide the whole page.
+    if (event.ctrlKey || event.metaKey || event.altKey || (event.repeat && !"jk".includes(event.key))) return;
+    const agree = event.key === "Enter" && event.target === card && (() => form.querySelector("[data-suggested]").click());
+    const action = agree || keys[event.key.toLowerCase()];
+    if (action) {
+      event.preventDefault();
+      action();
+    }
+  });
+});
+cards[0]?.focus({ preventScroll: true });
+
+const key = document.querySelector("input[name=key]");
+if (key && location.hash) {
+  key.value = decodeURIComponent(location.hash.slice(1));
+  history.replaceState(null, "", location.pathname);
+}
