@@ -41,6 +41,9 @@ class TextEncoder:
         """Each text's windows. Together they hold every token, and neighbours share at least a quarter."""
         return list(map(self._windows, self._cutter.tokens(texts)))
 
+    def fits_one_window(self, text: str) -> bool:
+        return len(self.encode([text])[0]) == 1
+
     def encode_with_offsets(self, text: str) -> tuple[list[Window], list[tuple[int, int]]]:
         """The same windows, and where each token is in the original text. Several times slower."""
         mapped = self._normaliser.normalise_with_offsets(text)

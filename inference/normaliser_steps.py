@@ -78,8 +78,9 @@ _LOOSE_MARKS = Step(re.compile("[\u0300-\u036f]+"), lambda _: "")
 _LINK = re.compile(r"(?a)(?:[Hh]ttps?://|HTTPS?://|\bwww\.(?=\w))[!-~]+")
 _HTML_TAG = re.compile(r"(?i)</?(?:a|b|i|u|p|br|em|strong|span|div|img|blockquote)(?:\s[^<>]{0,500})?/?>")
 _HTML_ENTITY = Step(re.compile(r"&#?\w{2,8};"), lambda match: html.unescape(match[0]))
-_MENTIONS = re.compile(r"(?<![\w@])@\w+(?: +@\w+)*")
-_HASH_SIGN = re.compile(r"(?<![\w&])#(?=\w)")
+# A pattern that starts with its one sign, and only then looks behind, is searched for much faster.
+_MENTIONS = re.compile(r"@(?<![\w@]@)\w+(?: +@\w+)*")
+_HASH_SIGN = re.compile(r"#(?<![\w&]#)(?=\w)")
 _EMOJI = regex.compile(r"[\p{Extended_Pictographic}\p{Emoji_Modifier}\p{Regional_Indicator}]+")
 _PUNCTUATION = regex.compile(r"(?V1)[[\p{P}\p{S}]--\p{Emoji_Presentation}--\p{Extended_Pictographic}]+")
 _FOREIGN_LETTERS = regex.compile(rf"[^\P{{L}}{_PLAIN}]+")
@@ -92,9 +93,9 @@ _SPACED_LETTERS = Step(
     re.compile(r"(?<![^\W_])(?<!\w['’])[^\W\d_]([ ._-])[^\W\d_](?:\1[^\W\d_])+(?![^\W_]|['’]\w)"),
     lambda match: match[0][::2],
 )
-_REPEATS = Step(re.compile(r"([^\d\s])\1{2,}"), _unstretch)
+_REPEATS = Step(re.compile(r"([^\d\s])\1\1+"), _unstretch)
 _SPACES = Step(
-    re.compile(r"\A\s+|\s{2,}|[^\S ]|\s\Z"),
+    re.compile(r"\s(?:\s+|(?<! )|\Z|(?<=\A.))"),
     lambda match: " " if match.start() > 0 and match.end() < len(match.string) else "",
 )
 

@@ -124,17 +124,18 @@ class Scorer:
     def _spans(self, text: str, logits: NDArray[np.float32], abusive: list[bool]) -> list[tuple[int, int]]:
         windows, offsets = self._encoder.encode_with_offsets(text)
         marked: set[int] = set()
+        likeliest = []
         for window, start, row, wanted in zip(
             windows, self._encoder.window_starts(len(offsets)), logits, abusive, strict=True
         ):
             if wanted:
-                tags = toxic_tags(
-                    row[1 : len(window) - 1].tolist(),
-                    self.manifest.thresholds.span,
-                    self.manifest.span_transitions,
-                )
+                by_token = row[1 : len(window) - 1].tolist()
+                tags = toxic_tags(by_token, self.manifest.thresholds.span, self.manifest.span_transitions)
+                likeliest += [(max(by_token), start + by_token.index(max(by_token)))] if by_token else []
                 marked.update(start + index for index, toxic in enumerate(tags) if toxic)
-        return whole_word_spans(text, [offsets[index] for index in sorted(marked)])
+        # Where no token is sure, a moderator is still shown the likeliest.
+        chosen = sorted(marked) or [index for _, index in sorted(likeliest)[-1:]]
+        return whole_word_spans(text, [offsets[index] for index in chosen])
 
 
 def load_scorer(folder: Path, device: Device = "auto", threads: int | None = None) -> Scorer:

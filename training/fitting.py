@@ -1,6 +1,7 @@
 """Fit XBert's heads together, each on the rows that have its answer."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from rich.progress import Progress
 from tokenizers import Tokenizer, models
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from inference.batching import batches_by_length
 from inference.encoding import TextEncoder, Window
@@ -37,21 +39,47 @@ class Encoded:
     labels: Scores
     traits: Scores
     """A probability, or NaN where it is not known."""
-    tags: Sequence[list[int] | None]
-    """For each token between a window's ends, whether it is toxic."""
+    tags: Sequence[list[float] | None]
+    """For each token between a window's ends, the probability that it is toxic."""
 
 
-def encode_lesson(lesson: Lesson, encoder: TextEncoder, traits: Sequence[Trait]) -> Encoded:
+def encode_lesson(
+    lesson: Lesson,
+    encoder: TextEncoder,
+    traits: Sequence[Trait],
+    span_smoothing: Mapping[str, float] | None = None,
+) -> Encoded:
     """A label doesn't say which window earned it, so the first stands for the text."""
     windows = [each[0] for each in encoder.encode([example.text for example in lesson.examples])]
-    tags: list[list[int] | None] = [None] * len(windows)
+    tags: list[list[float] | None] = [None] * len(windows)
     for index, example in enumerate(lesson.examples):
         if example.marked is not None:
             [window, *_], offsets = encoder.encode_with_offsets(example.text)
             marked = set(example.marked)
             windows[index] = window
-            tags[index] = [int(not marked.isdisjoint(range(*span))) for span in offsets[: len(window) - 2]]
+            tags[index] = [float(not marked.isdisjoint(range(*span))) for span in offsets[: len(window) - 2]]
+    for source, share in (span_smoothing or {}).items():
+        rows = [
+            (windows[at][1:-1], tags[at] or [])
+            for at, row in enumerate(lesson.examples)
+            if row.source == source and tags[at]
+        ]
+        _smooth(rows, share)
     return Encoded(windows, lesson.targets, lesson.traits[:, [TRAITS.index(name) for name in traits]], tags)
+
+
+def _smooth(rows: Sequence[tuple[Window, list[float]]], share: float) -> None:
+    """Move each tag towards how often its token is marked, so that one annotator's slip isn't learnt."""
+    uses, marked = Counter[int](), defaultdict[int, float](float)
+    for tokens, tags in rows:
+        uses.update(tokens)
+        for token, tag in zip(tokens, tags, strict=True):
+            marked[token] += tag
+    for tokens, tags in rows:
+        tags[:] = [
+            (1 - share) * tag + share * marked[token] / (uses[token] + 1)
+            for token, tag in zip(tokens, tags, strict=True)
+        ]
 
 
 @contextmanager
@@ -107,16 +135,17 @@ class Learner(nn.Module):
             total = total + _SPAN_WEIGHT * self._span_loss(by_token, list(tags.values()))
         return total / len(batch)
 
-    def _span_loss(self, logits: Tensor, tags: Sequence[list[int]]) -> Tensor:
-        answers, mask = padded_tensors(tags, self.model.encoder)
+    def _span_loss(self, logits: Tensor, tags: Sequence[list[float]]) -> Tensor:
+        answers = pad_sequence([torch.tensor(each) for each in tags], batch_first=True, padding_value=-1).to(
+            logits
+        )
+        mask = answers >= 0
         logits = logits[:, : mask.shape[1]]
         if self.model.architecture.span_head == "crf":
             return negative_log_likelihood(
-                logits, answers, mask, _TRANSITION_SCALE * self.scaled_transitions
+                logits, answers.clamp(min=0).long(), mask, _TRANSITION_SCALE * self.scaled_transitions
             ).sum()
-        return functional.binary_cross_entropy_with_logits(
-            logits[mask], answers[mask].float(), reduction="sum"
-        )
+        return functional.binary_cross_entropy_with_logits(logits[mask], answers[mask], reduction="sum")
 
     def fit(
         self,

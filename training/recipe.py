@@ -61,6 +61,7 @@ class Source(Strict):
     most_per_label: PositiveInt | None = None
     dev_share: Share = 0
     label_share: Probability | None = None
+    span_smoothing: Probability = 0
 
 
 def _sources(value: Any) -> Any:
@@ -240,5 +241,5 @@ def load_recipe(path: Path | None, data_dir: Path | None, flags: dict[str, dict[
         return Recipe.model_validate(fields, context={"recipe": folder, "data": data_dir or folder})
     except ValidationError as error:
         raise SettingsError(f"{path or 'Settings'}: {describe(error)}") from None
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, AttributeError) as error:
         raise SettingsError(f"{path}: {error}") from None

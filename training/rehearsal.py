@@ -33,7 +33,7 @@ def with_rehearsal(
     written = [
         row
         for path in sorted(WRITTEN.glob("*.toml"))
-        for row in read_examples(Source(file=path, language=path.stem))
+        for row in read_examples(Source(file=path, language=path.stem[:2]))
     ]
     retyper = Retyper(written, fit.seed)
     ids = start.tokenizer.get_vocab()

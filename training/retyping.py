@@ -3,11 +3,12 @@
 import random
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from inference import disguises
+from inference.scorer import Scores
 from schemas.verdict import TRAITS
 from training.examples import Example
 from training.lessons import Lesson, joined
@@ -17,7 +18,7 @@ from training.splits import Splits
 # Those that the normaliser can't undo. A habit touches every word; a trick, mostly the rude ones.
 _HABITS = (*[disguises.without_diacritics] * 4, *[disguises.teencode] * 2)
 _TRICKS = (
-    *[disguises.masked] * 3,
+    *[disguises.masked] * 4,
     disguises.spaced,
     disguises.spaced,
     disguises.stretched,
@@ -25,9 +26,11 @@ _TRICKS = (
 )
 _WORD = re.compile(r"\w+")
 _LONGEST_WORDS = 30
-_BURIED_WORDS = 14
-_PAGE_WORDS = (25, 70)
+_PAGE_WORDS = (30, 100)
 _PLAINLY_CLEAN = 0.05
+_SHARPNESS = 2.5
+
+Fits = Callable[[str], bool]
 
 
 class Retyper:
@@ -40,13 +43,27 @@ class Retyper:
                     uses[word[0].lower()] += 1
                     marked[word[0].lower()] += word.start() in row.marked
         self._rude = {word for word, count in marked.items() if count >= max(2, 0.4 * uses[word])}
+        self._innocent: dict[str, set[str]] = {}
+        for row in examples:
+            if row.label == 0 or row.marked:
+                words = (
+                    word[0].lower()
+                    for word in _WORD.finditer(row.text)
+                    if word.start() not in (row.marked or ())
+                )
+                self._innocent.setdefault(row.language, set()).update(words)
+
+    def _jumbles(self, language: str, count: int) -> list[str]:
+        """Of innocent words, the rare as often as the common, so that a strange word raises no alarm."""
+        words = sorted(self._innocent.get(language, set()) - self._rude)
+        return [" ".join(self._chance.choices(words, k=8)) for _ in range(count if words else 0)]
 
     def disguised(self, row: Example) -> Example:
         chance = self._chance
         habits = [chance.choice(_HABITS) for _ in range(chance.choice((0, 0, 0, 1, 1, 1, 1, 2)))]
         trick = chance.choice(_TRICKS) if not habits or chance.random() < 0.1 else None
         # Innocent words get tricks too, or the trick itself would be learnt as abuse.
-        innocent_share = chance.choice((0, 0.1) if trick is disguises.masked else (0, 0.1, 0.3, 1))
+        innocent_share = chance.choice((0, 0.1, 0.2) if trick is disguises.masked else (0, 0.1, 0.3, 1))
         text, marked, done = "", list[int](), 0
         for match in _WORD.finditer(row.text):
             word = match[0]
@@ -62,42 +79,45 @@ class Retyper:
         marked += (at - done + len(text) for at in row.marked or () if at >= done)
         return row._replace(text=text + row.text[done:], marked=None if row.marked is None else tuple(marked))
 
-    def buried(self, row: Example, polite: Sequence[str]) -> Example:
-        """Among clean texts, so that one insult is still found in a full window."""
-        chance = self._chance
-        wanted, page = chance.randint(*_PAGE_WORDS), list[str]()
-        while sum(len(text.split()) for text in page) < wanted - len(row.text.split()):
-            page.append(chance.choice(polite))
-        at = chance.choice((len(page), chance.randint(0, len(page))))
-        shift = sum(len(text) + 1 for text in page[:at])
+    def buried(self, row: Example, polite: Sequence[str], fits: Fits) -> Example:
+        """Among clean texts, so that one insult is still found in a full window. It must fit one window."""
+        chance, words = self._chance, list[str]()
+        wanted = chance.randint(*_PAGE_WORDS) - len(row.text.split())
+        while len(words) < wanted:
+            words += chance.choice(polite).split()
+        at = chance.choice((len(words), chance.randint(0, len(words))))
+        before, after = words[:at], words[at:]
+        while (before or after) and not fits(" ".join([*before, row.text, *after])):
+            before, after = (before[3:], after) if len(before) > len(after) else (before, after[:-3])
+        shift = sum(len(word) + 1 for word in before)
         marked = None if row.marked is None else tuple(shift + offset for offset in row.marked)
-        return row._replace(text=" ".join([*page[:at], row.text, *page[at:]]), marked=marked)
+        return row._replace(text=" ".join([*before, row.text, *after]), marked=marked)
 
-    def with_copies(self, lesson: Lesson, splits: Splits, settings: Augment) -> Lesson:
+    def with_copies(self, lesson: Lesson, splits: Splits, settings: Augment, fits: Fits) -> Lesson:
         lengths = np.array([len(row.text.split()) for row in lesson.examples])
         abusiveness = lesson.abusiveness()
-        weights = lesson.draw_weights() * ~np.isnan(abusiveness)
 
-        def draw(count: int, longest: int) -> Lesson:
-            usable = (weights * (lengths <= longest)).tolist()
+        def draw(count: int, weights: Scores) -> Lesson:
+            usable = (weights * ~np.isnan(abusiveness) * (lengths <= _LONGEST_WORDS)).tolist()
             return lesson.rows(
                 self._chance.choices(range(len(usable)), usable, k=count) if any(usable) else []
             )
 
         polite: dict[str, list[str]] = {}
-        for at in np.flatnonzero(
-            (abusiveness < _PLAINLY_CLEAN) & (lengths > 0) & (lengths <= _BURIED_WORDS)
-        ).tolist():
+        for at in np.flatnonzero((abusiveness < _PLAINLY_CLEAN) & (lengths > 0)).tolist():
             polite.setdefault(lesson.examples[at].language, []).append(lesson.examples[at].text)
-        disguised = draw(settings.disguised_per_epoch, _LONGEST_WORDS)
-        buried = draw(settings.buried_per_epoch, _BURIED_WORDS)
+        for language, texts in polite.items():
+            texts += self._jumbles(language, len(texts) // 2) if settings.buried_per_epoch else []
+        disguised = draw(settings.disguised_per_epoch, lesson.draw_weights())
+        # Evenly, or length itself would be learnt as abuse.
+        buried = draw(settings.buried_per_epoch, np.ones(len(lengths)))
         buried = buried.rows([at for at, row in enumerate(buried.examples) if row.language in polite])
         buried.traits[:, TRAITS.index("constructive")] = np.nan
-        originals = joined(disguised, buried)
+        originals = _decided(joined(disguised, buried))
         copies = originals._replace(
             examples=[
                 *map(self.disguised, disguised.examples),
-                *(self.buried(row, polite[row.language]) for row in buried.examples),
+                *(self.buried(row, polite[row.language], fits) for row in buried.examples),
             ]
         )
         new = [
@@ -106,3 +126,11 @@ class Retyper:
             if copy.text != original.text and splits.allows(copy.text)
         ]
         return joined(lesson, copies.rows(new))
+
+
+def _decided(lesson: Lesson) -> Lesson:
+    """A copy is harder to read than its row. Pushed away from doubt, it stays on its row's side."""
+    abusive = lesson.abusiveness()[:, None]
+    sides = np.hstack([1 - abusive, *[abusive] * (lesson.targets.shape[1] - 1)])
+    scale = sides ** (_SHARPNESS - 1) / (abusive**_SHARPNESS + (1 - abusive) ** _SHARPNESS)
+    return lesson._replace(targets=lesson.targets * scale)

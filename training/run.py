@@ -119,11 +119,18 @@ class _Run:
         lessons = [labelled] * fit.epochs
         if teachers:
             lessons = distilled_lessons(labelled, splits, partial(teach, teachers), recipe)
-        lessons = [retyper.with_copies(lesson, splits, recipe.augment) for lesson in lessons]
+        lessons = [
+            retyper.with_copies(lesson, splits, recipe.augment, encoder.fits_one_window) for lesson in lessons
+        ]
         if start.earlier and fit.rehearsed_per_epoch:
             lessons = with_rehearsal(lessons, start, encoder, splits, fit)
+        smoothing = {str(each.file): each.span_smoothing for each in recipe.data.train if each.span_smoothing}
+        if smoothing and model.architecture.span_head == "crf":
+            raise SettingsError("span_smoothing is for the token head")
         with subword_sampling(start.tokenizer, fit):
-            epochs = [encode_lesson(lesson, encoder, model.architecture.traits) for lesson in lessons]
+            epochs = [
+                encode_lesson(lesson, encoder, model.architecture.traits, smoothing) for lesson in lessons
+            ]
         dev_windows = [windows[0] for windows in encoder.encode([example.text for example in splits.dev])]
 
         def report_epoch(epoch: int) -> None:

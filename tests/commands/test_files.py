@@ -101,6 +101,10 @@ def test_score_writes_spreadsheets_in_which_text_stays_text(tmp_path):
 
 
 def test_options(tmp_path):
+    assert read(tmp_path, "a.csv", "id,text\n7.0,7.0") == read(
+        tmp_path, "a.json", '{"id": 7.0, "text": "7.0"}'
+    )
+    assert read(tmp_path, "a.csv", "id,text\n7.0,7.0") == [("7", "7.0")]
     assert read(tmp_path, "a.csv", 'id, text\n1, "a, b"') == [("1", "a, b")]
     assert read(tmp_path, "a.csv", delimited().encode("utf-16"), encoding="utf-16") == ROWS
     assert read(tmp_path, "a.csv", delimited(("Mã", "Lời")), "mã", text_column="lời") == ROWS

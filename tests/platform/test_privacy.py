@@ -28,7 +28,7 @@ def test_erasure_reaches_everything_and_survives_a_replay(site):
         [
             b'{"id": 5, "author_id": "a", "text": "secret6',
             b'{"id": 3, "text": ["secret7"]}',
-            b'{"id": 33, "also',
+            b'{"id": 33, "parent": {"id": 3}, "also": 1}',
         ]
     )
     site.post({"comment_id": 1, "label": "HATE", "moderator": "m"}, topic=site.settings.feedback_topic)
@@ -66,17 +66,23 @@ def test_retention_forgets_the_old_and_the_expired(site):
     site.send([b"?"])
     soon = time.time() + 3600
     site.post(
-        {"id": "brief", "text": RUDE, "expires_at": soon}, {"id": "past", "text": RUDE, "expires_at": 1}
+        {"id": "brief", "text": RUDE, "keep_until": soon}, {"id": "past", "text": RUDE, "keep_until": 1}
     )
     assert site.stored() == 4501
     site.sql("UPDATE dead_letters SET stored_at = now() - interval '31 days'")
     site.sql(
         "UPDATE verdicts SET stored_at = now() - interval '31 days' WHERE comment_id NOT IN ('7', 'brief')"
     )
-    site.sql("UPDATE verdicts SET expires_at = now() WHERE expires_at IS NOT NULL")
+    site.sql("UPDATE verdicts SET keep_until = now() WHERE keep_until IS NOT NULL")
     eventually(lambda: set(site.current()) == {"7"})
     assert site.sql("SELECT * FROM dead_letters") == []
     assert site.sql("SELECT sum(verdicts) FROM verdict_counts")[0]["sum"] == 1
+
+    # The current version may go before an older one.
+    site.post({"id": 7, "text": POLITE, "keep_until": soon})
+    site.sql("DELETE FROM verdicts WHERE keep_until IS NOT NULL")
+    site.post({"id": 7, "text": RUDE})
+    assert site.queue()["7"]["revision"] == site.current()["7"]["revision"] == 2
 
 
 def test_storing_no_text_changes_nothing_on_the_topics(site):

@@ -134,7 +134,7 @@ def test_a_channel_through_faults_and_a_spent_quota(site, youtube, tmp_path):
         (a, t) for a in (None, "UCauthor") for t in THREADS
     }
     assert all(
-        abs(row["expires_at"] - datetime.now(UTC) - timedelta(days=30)) < timedelta(hours=1) for row in rows
+        abs(row["keep_until"] - datetime.now(UTC) - timedelta(days=30)) < timedelta(hours=1) for row in rows
     )
 
 

@@ -68,7 +68,9 @@ def test_a_disguise_that_makes_a_test_text_is_dropped(data):
     lesson = labelled_lesson(splits.train, Fit())
     texts = {
         row.text
-        for row in Retyper([], 0).with_copies(lesson, splits, Augment(disguised_per_epoch=3000)).examples
+        for row in Retyper([], 0)
+        .with_copies(lesson, splits, Augment(disguised_per_epoch=3000), bool)
+        .examples
     }
     assert any(text.isascii() for text in texts)
     assert "hoa binh oi" not in texts

@@ -5,6 +5,8 @@ import pytest
 import torch
 
 from inference.assessment import Assessment
+from inference.encoding import TextEncoder
+from training.fitting import encode_lesson
 from schemas.errors import InputError, SettingsError
 from schemas.manifest import NormaliserSettings
 from tests.support.models import ORDINARY, write_labelled
@@ -46,14 +48,25 @@ def test_copies_keep_their_answers_and_their_spans_follow_the_word():
     rows = [rude, rude, Example("hôm nay trời đẹp", 0), Example("lovely day", 0, language="en")]
     splits = Splits(rows, [], [], frozenset(), 0, [])
     settings = Augment(disguised_per_epoch=300, buried_per_epoch=50)
-    lesson = Retyper(rows, 0).with_copies(labelled_lesson(rows, Fit()), splits, settings)
+    lesson = Retyper(rows, 0).with_copies(
+        labelled_lesson(rows, Fit()), splits, settings, lambda text: len(text.split()) <= 40
+    )
     assert [row.label for row in lesson.examples] == lesson.targets.argmax(1).tolist()
     copies = [row for row in lesson.examples if row.label == 2]
     assert {"xàm", "xam", "x*m", "x à m"} <= set(map(marked, copies))
     assert all(marked(row).startswith("x") and "," not in marked(row) for row in copies)
     buried = [row.text for row in copies if "trời" in row.text]
-    assert min(len(text.split()) for text in buried) >= 25
+    assert 30 <= min(len(text.split()) for text in buried) < max(len(text.split()) for text in buried) <= 40
     assert not any("lovely" in text for text in buried)
+
+
+def test_span_smoothing_moves_a_tag_towards_its_tokens_usual_one(tiny_encoder):
+    start = starting_point(Model(encoder=str(tiny_encoder)), NormaliserSettings(), [], [])
+    encoder = TextEncoder(start.tokenizer, start.normaliser, start.model.architecture)
+    rows = [Example("xàm vui", 1, marked=marks, source="noisy") for marks in ((0,), (0,), (0, 4))]
+    lesson = labelled_lesson([*rows, rows[2]._replace(source="exact")], Fit())
+    tags = encode_lesson(lesson, encoder, (), {"noisy": 0.5}).tags
+    assert tags == [[0.875, 0.125], [0.875, 0.125], [0.875, 0.625], [1, 1]]
 
 
 def always(scores, **traits):
@@ -63,7 +76,7 @@ def always(scores, **traits):
 def test_each_text_is_taught_by_those_who_know_its_language():
     teachers = [
         Teacher(always([0.8, 0.2, 0], toxic=0.5, constructive=0.4), "vi", None),
-        Teacher(always([0.4, 0.2, 0.4]), "vi", None),
+        Teacher(always([0.4, 0.2, 0.4], constructive=1), "vi", None, label_only=True),
         Teacher(always([0.1, 0.9, 0]), "en", None),
     ]
     lesson = teach(teachers, [Example("a", language=each) for each in ("vi", "en", "th")])
