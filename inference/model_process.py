@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from inference.assessment import Assessment
+from inference.interpreter import tune_for_batches
 from schemas.errors import CheckpointError, ModelError, XbertdError
 from schemas.manifest import Manifest, Thresholds
 from schemas.settings import Device
@@ -81,6 +82,7 @@ def _serve(parent: Connection) -> None:
     except XbertdError as error:
         parent.send(error)
         return
+    tune_for_batches()
     parent.send((scorer.manifest, scorer.engine.name))
     while True:
         request = parent.recv()

@@ -45,6 +45,9 @@ def storable(value: Any, depth: int = 0) -> Any:
 
 
 def _id_text(value: Any) -> str:
+    # Data frames write whole numbers so, in any column that has a gap.
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:
+        value = int(value)
     if type(value) not in (str, int):
         raise ValueError("must be a string or an integer")
     text: str = storable(str(value))
@@ -93,7 +96,7 @@ class Comment(BaseModel):
     thread_id: Id | None = None
     created_at: Timestamp | None = None
     updated_at: Timestamp | None = None
-    expires_at: Timestamp | None = None
+    keep_until: Timestamp | None = None
     metadata: Metadata = None
 
 

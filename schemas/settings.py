@@ -96,7 +96,7 @@ class EventSettings(Settings):
     """Where it has the time of writing."""
     updated_at_path: EventPath = "updated_at"
     """Where it has the time of the last edit."""
-    expires_at_path: EventPath = "expires_at"
+    keep_until_path: EventPath = "keep_until"
     """Where it has the time after which the comment may not be kept."""
     metadata_path: EventPath = "metadata"
     """Where it has anything to pass through."""

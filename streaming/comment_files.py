@@ -9,6 +9,8 @@ from inference.tables import Table
 from schemas.comment import Comment, InvalidRecordError, validated
 from schemas.errors import InputError
 
+# A spreadsheet or data frame may write the id 7 as 7.0.
+_IDS = ("id", "author_id", "thread_id")
 _OPTIONAL = {name: Column((name,)) for name, field in Comment.model_fields.items() if not field.is_required()}
 
 
@@ -28,6 +30,9 @@ def read_comments(table: Table, id_column: str | None = None, *, shared: bool = 
         fields: dict[str, Any] = {
             key: value for key, value in values.items() if value != "" or key not in _OPTIONAL
         }
+        for key in _IDS:
+            if isinstance(cell := fields.get(key), str) and cell.endswith(".0") and cell[:-2].isdecimal():
+                fields[key] = cell[:-2]
         try:
             comment = validated(Comment, {"id": number, **fields})
         except InvalidRecordError as error:

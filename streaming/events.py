@@ -122,20 +122,23 @@ class Shape:
 
     def ids_in(self, key: bytes | None, value: bytes | None) -> Ids:
         """Whose record this may be, for one that can't be read: erasure must find it all the same."""
-        text = (value or b"").decode("utf-8", "replace").replace('\\"', '"')
-
-        def named(field: str) -> set[str]:
-            names = "|".join(map(re.escape, {field, *self._paths[field].last_names}))
-            found = set()
-            for literal in re.findall(rf'"(?:{names})"\s*:\s*("[^"]{{1,2000}}"|-?\d{{1,256}})', text):
-                with suppress(ValueError):
-                    found.add(storable(str(parse_json(literal))))
-            return found
-
-        comments = named("id")
-        if type(keyed := self._id_in_key(key)) in (str, int) and (not comments or self._paths["id"].uses_key):
-            comments.add(storable(str(keyed)))
-        return Ids(frozenset(comments), frozenset(named("author_id")))
+        found: dict[str, list[Any]] = {"id": [], "author_id": []}
+        with suppress(InvalidRecordError):
+            row = parse_record(value or b"")
+            if self._debezium and isinstance(row := _unwrapped(row), dict):
+                row = _changed_row(row)[0]
+            if isinstance(row, dict) and (fields := self._fields(row, key)).get("id") is not None:
+                found = {name: [fields.get(name)] for name in found}
+        if not found["id"]:
+            text = (value or b"").decode("utf-8", "replace").replace('\\"', '"')
+            found = {name: _values_named({name, *self._paths[name].last_names}, text) for name in found}
+            found["id"] = found["id"] or [self._id_in_key(key)]
+        return Ids(
+            *(
+                frozenset(storable(str(each)) for each in some if type(each) in (str, int))
+                for some in found.values()
+            )
+        )
 
 
 _OWN = Shape(EventSettings.without_environment())
@@ -170,3 +173,12 @@ def _parsed_key(key: bytes | None) -> Any:
 
 def _only_field(key: Any) -> Any:
     return next(iter(key.values())) if isinstance(key, dict) and len(key) == 1 else key
+
+
+def _values_named(names: set[str], broken_json: str) -> list[Any]:
+    values = []
+    pattern = rf'"(?:{"|".join(map(re.escape, names))})"\s*:\s*("[^"]{{1,2000}}"|-?[0-9]{{1,256}})'
+    for literal in re.findall(pattern, broken_json):
+        with suppress(ValueError):
+            values.append(parse_json(literal))
+    return values

@@ -37,8 +37,8 @@ from streaming.offsets import Batch, Ledger, Partition
 log = structlog.get_logger()
 T = TypeVar("T")
 
-# One batch waits, one is scored, one stored and one published at a time.
-_BATCHES_IN_FLIGHT = 4
+# One batch is parsed, one scored and one delivered at a time. More would only queue, and add to the latency.
+_BATCHES_IN_FLIGHT = 3
 _SESSION_SECONDS = 8
 _HANDOVER_SECONDS = 3
 _COMMIT_SECONDS = 2

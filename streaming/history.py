@@ -38,7 +38,7 @@ class Version:
     origin: Origin
     latest: Origin
     """That of the newest record that repeated this version's text."""
-    expires_at: datetime | None = None
+    keep_until: datetime | None = None
     superseded: bool = False
     reviewed: bool = False
     stored: bool = False
@@ -47,7 +47,7 @@ class Version:
 
     def fresh(self, verdict: Verdict) -> "Version":
         """A copy for a history to change."""
-        return Version(verdict, self.text_hash, self.origin, self.origin, self.expires_at)
+        return Version(verdict, self.text_hash, self.origin, self.origin, self.keep_until)
 
     @property
     def message(self) -> str:
@@ -91,15 +91,21 @@ class History:
     versions: list[Version] = field(default_factory=list)
     decisions: list[Ruled] = field(default_factory=list)
     current: Version | None = None
+    last_revision: int = 0
+    """Of the stored versions. Retention may have taken the current one and left older ones."""
 
     def add(self, new: Version) -> list[Said]:
         """The last thing said is always what stands, so a reader who keeps only that one is right."""
         current = self.current
-        if not self.versions:
+        if not (self.versions or self.last_revision):
             self.versions.append(new)
             self.current = new
             return [Said(new.verdict, new.message, new.verdict.flagged)]
-        alike = [each for each in self.versions if each.text_hash == new.text_hash]
+        alike = [
+            each
+            for each in self.versions
+            if each.text_hash == new.text_hash or each.verdict.verdict_id == new.verdict.verdict_id
+        ]
         for each in alike:
             # Where Postgres keeps no text, the record supplies it.
             if each.verdict.text is None:
@@ -129,6 +135,7 @@ class History:
 
     def _succeed(self, new: Version) -> None:
         verdict = new.verdict
+        verdict.revision = self.last_revision + 1
         if self.current:
             before = self._standing(self.current)[0]
             verdict.revision = before.revision + 1

@@ -25,7 +25,7 @@ Change = Version | Decided
 def scored(comment: Comment, verdict: Verdict, origin: Origin) -> Version:
     # Without `updated_at`, a verdict's id is already the hash of just the id and the text.
     text_hash = short_hash(f"{comment.id}\0\0{comment.text}") if comment.updated_at else verdict.verdict_id
-    return Version(verdict, text_hash, origin, origin, comment.expires_at)
+    return Version(verdict, text_hash, origin, origin, comment.keep_until)
 
 
 def deleted(deletion: Deletion, origin: Origin) -> Version:
@@ -63,7 +63,7 @@ def record_changes(
     histories = load_histories(
         cursor,
         ids,
-        [each.text_hash for each in changes if isinstance(each, Version)],
+        [each for each in changes if isinstance(each, Version)],
         [each.decision.comment_id for each in changes if isinstance(each, Decided)],
     )
     decisions_before = {decision.decision_id for each in histories.values() for decision in each.decisions}
@@ -71,9 +71,12 @@ def record_changes(
     for comment_id, change in zip(ids, changes, strict=True):
         history = histories.get(comment_id)
         if isinstance(change, Decided):
-            said = _decide(history, change) if history else None
-            outcomes.append([] if said is None and comment_id in erased.comments else said)
-        elif (change.expires_at and change.expires_at <= now) or (erased and erased.covers(change)):
+            erased_at = erased.comments.get(comment_id)
+            if erased_at and (history is None or change.decided_at <= erased_at):
+                outcomes.append([])
+            else:
+                outcomes.append(_decide(history, change) if history else None)
+        elif (change.keep_until and change.keep_until <= now) or (erased and erased.covers(change)):
             outcomes.append([])
         elif history is None:
             histories[comment_id] = history = History()

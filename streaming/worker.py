@@ -1,7 +1,6 @@
 """Start the worker, keep it running, and end it."""
 
 import asyncio
-import gc
 import os
 import signal
 import threading
@@ -12,6 +11,7 @@ from typing import Any, NoReturn, TypeVar
 import structlog
 import uvloop
 
+from inference.interpreter import tune_for_batches
 from inference.live_model import LiveModel
 from inference.live_policy import LivePolicy
 from schemas.errors import OutageError
@@ -34,6 +34,8 @@ T = TypeVar("T")
 
 # With the final commit, inside the 10 seconds that `docker stop` allows.
 _DRAIN_SECONDS = 6
+# Whatever the Kafka clients are stuck on. What is not committed by then is done again.
+_STOP_SECONDS = 8.5
 
 
 class Worker:
@@ -59,6 +61,7 @@ class Worker:
         if failed:
             log.error("worker_failed", exc_info=serving.exception())
         self._health.report("shutdown", "stopping")
+        threading.Timer(_STOP_SECONDS, self._exit, [int(failed)]).start()
         if self._stream:
             await self._stream.close(0 if failed else _DRAIN_SECONDS)
         log.info("worker_stopped")
@@ -124,7 +127,5 @@ class Worker:
 
 def run_worker(settings: WorkerSettings) -> None:
     configure_logs(settings.log_level)
-    # A batch makes thousands of objects that live briefly and form no cycle.
-    gc.freeze()
-    gc.set_threshold(50_000)
+    tune_for_batches()
     uvloop.run(Worker(settings).run())

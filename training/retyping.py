@@ -80,9 +80,9 @@ class Retyper:
         return row._replace(text=text + row.text[done:], marked=None if row.marked is None else tuple(marked))
 
     def buried(self, row: Example, polite: Sequence[str], fits: Fits) -> Example:
-        """Among clean texts, so that one insult is still found in a full window. It must fit one window."""
+        """Beside one clean text or a window of them, so that politeness hides no insult."""
         chance, words = self._chance, list[str]()
-        wanted = chance.randint(*_PAGE_WORDS) - len(row.text.split())
+        wanted = chance.choice((1, chance.randint(*_PAGE_WORDS) - len(row.text.split())))
         while len(words) < wanted:
             words += chance.choice(polite).split()
         at = chance.choice((len(words), chance.randint(0, len(words))))

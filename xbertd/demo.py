@@ -88,7 +88,7 @@ def _stream(comments: Sequence[Comment], settings: ServiceSettings, worker: Loca
                 raise XbertdError(f"The model failed on a comment:\n{worker.log()[-1000:]}")
             if not fetched and "xbertd_skipped_records_total 0.0" not in worker.get("/metrics")[1]:
                 raise XbertdError(
-                    "A row got no verdict: its expires_at has passed, or its text is Debezium's marker"
+                    "A row got no verdict: its keep_until has passed, or its text is Debezium's marker"
                 )
     return [verdicts[row] for row in range(len(comments))]
 

@@ -31,13 +31,11 @@ class Erased:
 
     def covers(self, version: Version) -> bool:
         verdict, origin = version.verdict, version.origin
-        if (at := self.comments.get(verdict.comment_id)) and not (
-            origin.version_at and origin.version_at > at
-        ):
+        written_at = origin.version_at or verdict.created_at
+        if (at := self.comments.get(verdict.comment_id)) and not (written_at and written_at > at):
             return True
         if (at := self.authors.get(verdict.author_id or "")) is None:
             return False
-        written_at = origin.version_at or verdict.created_at
         return origin.recorded_at <= 1000 * at.timestamp() or (written_at is not None and written_at <= at)
 
     def covers_dead_letter(self, ids: Ids, recorded_at: int) -> bool:

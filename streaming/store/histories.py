@@ -11,7 +11,7 @@ from streaming.store.database import Cursor
 from streaming.store.verdicts import COLUMNS, FIELDS, verdict_from
 
 _BOOKKEEPING = (
-    "text_hash, source, source_offset, recorded_at, version_at, latest, expires_at, superseded, reviewed"
+    "text_hash, source, source_offset, recorded_at, version_at, latest, keep_until, superseded, reviewed"
 )
 _ORIGIN = TypeAdapter(Origin)
 
@@ -27,31 +27,40 @@ FROM (VALUES %s) new (verdict_id, superseded, reviewed, latest) WHERE verdicts.v
 
 
 def load_histories(
-    cursor: Cursor, comment_ids: Sequence[str], text_hashes: Sequence[str], in_full: Sequence[str]
+    cursor: Cursor, comment_ids: Sequence[str], wanted: Sequence[Version], in_full: Sequence[str]
 ) -> dict[str, History]:
-    """Those that exist, locked until the transaction ends. Of old versions, only those that are asked for."""
+    """Those that exist, locked until the transaction ends. Of old versions, only those like the wanted."""
     # A young table has no statistics yet, and would be read whole for every batch.
     cursor.execute(
         "SET LOCAL enable_seqscan = off;"
-        "SELECT comment_id FROM verdicts WHERE comment_id = ANY(%s)"
+        "SELECT comment_id, revision FROM verdicts WHERE comment_id = ANY(%s)"
         " ORDER BY comment_id, nullif(revision, 0) FOR UPDATE",
         [list(comment_ids)],
     )
-    histories = {comment_id: History() for (comment_id,) in cursor}
+    histories: dict[str, History] = {}
+    for comment_id, revision in cursor:
+        history = histories.setdefault(comment_id, History())
+        history.last_revision = max(history.last_revision, revision)
     if not histories:
         return histories
     # A second statement, to see what whoever held the lock has added.
     cursor.execute(
         f"SELECT {COLUMNS}, {_BOOKKEEPING} FROM verdicts WHERE comment_id = ANY(%s)"
-        " AND (NOT superseded OR text_hash = ANY(%s) OR comment_id = ANY(%s)) ORDER BY revision",
-        [list(histories), list(text_hashes), list(in_full)],
+        " AND (NOT superseded OR text_hash = ANY(%s) OR verdict_id = ANY(%s) OR comment_id = ANY(%s))"
+        " ORDER BY revision",
+        [
+            list(histories),
+            [each.text_hash for each in wanted],
+            [each.verdict.verdict_id for each in wanted],
+            list(in_full),
+        ],
     )
     for row in cursor:
-        text_hash, *made_by, latest, expires_at, superseded, reviewed = row[len(FIELDS) :]
+        text_hash, *made_by, latest, keep_until, superseded, reviewed = row[len(FIELDS) :]
         origin = Origin(*made_by)
         latest = _ORIGIN.validate_python(latest) if latest else origin
         version = Version(
-            verdict_from(row), text_hash, origin, latest, expires_at, superseded, reviewed, True
+            verdict_from(row), text_hash, origin, latest, keep_until, superseded, reviewed, True
         )
         history = histories[version.verdict.comment_id]
         history.versions.append(version)
@@ -88,7 +97,7 @@ def _as_row(version: Version, keep_text: bool) -> str:
         "recorded_at": recorded_at,
         "version_at": version_at,
         "latest": None if version.latest is version.origin else version.latest,
-        "expires_at": version.expires_at,
+        "keep_until": version.keep_until,
         "superseded": version.superseded,
         "reviewed": version.reviewed,
     }

@@ -5,7 +5,7 @@ from streaming.store.database import Cursor
 STEP = 2000
 
 _OLD = "stored_at < now() - %(days)s * interval '1 day'"
-_EXPIRED = ("verdicts", "expires_at < now()", "expires_at")
+_EXPIRED = ("verdicts", "keep_until < now()", "keep_until")
 
 
 def purge_step(cursor: Cursor, retention_days: float | None) -> int:

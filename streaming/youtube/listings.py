@@ -38,7 +38,7 @@ def listing_for(target: str) -> Listing:
     raise SettingsError(f"{target} is no video id, channel id (UC…), @handle, or link to one of those")
 
 
-def read_page(api: YouTube, listing: Listing, expires_at: datetime | None) -> Page:
+def read_page(api: YouTube, listing: Listing, keep_until: datetime | None) -> Page:
     page = Page([], [])
     as_text: dict[str, Any] = {
         "textFormat": "plainText",
@@ -68,7 +68,7 @@ def read_page(api: YouTube, listing: Listing, expires_at: datetime | None) -> Pa
         )
     elif listing.kind == "replies":
         found = api.list("comments", part="snippet", parentId=listing.id, **as_text)
-        page.comments.extend(_comment(each, listing.video, expires_at) for each in found.get("items", ()))
+        page.comments.extend(_comment(each, listing.video, keep_until) for each in found.get("items", ()))
     else:
         found = api.list("commentThreads", part="snippet,replies", videoId=listing.id, **as_text)
         for thread in found.get("items", ()):
@@ -77,13 +77,13 @@ def read_page(api: YouTube, listing: Listing, expires_at: datetime | None) -> Pa
             if thread["snippet"].get("totalReplyCount", 0) > len(replies):
                 page.further.append(Listing(kind="replies", id=top["id"], video=listing.id))
                 replies = []
-            page.comments.extend(_comment(each, listing.id, expires_at) for each in (top, *replies))
+            page.comments.extend(_comment(each, listing.id, keep_until) for each in (top, *replies))
     if token := found.get("nextPageToken"):
         page.further.append(listing.model_copy(update={"page": token}))
     return page
 
 
-def _comment(resource: dict[str, Any], video: str | None, expires_at: datetime | None) -> Comment:
+def _comment(resource: dict[str, Any], video: str | None, keep_until: datetime | None) -> Comment:
     snippet = resource["snippet"]
     fields = {
         "id": resource["id"],
@@ -92,7 +92,7 @@ def _comment(resource: dict[str, Any], video: str | None, expires_at: datetime |
         "thread_id": video,
         "created_at": snippet.get("publishedAt"),
         "updated_at": snippet.get("updatedAt"),
-        "expires_at": expires_at,
+        "keep_until": keep_until,
         "metadata": {"source": "youtube", "parent_id": snippet.get("parentId")},
     }
     return validated(Comment, fields)

@@ -1,5 +1,6 @@
 """TLS and SASL, against a broker that demands them."""
 
+import json
 import subprocess
 
 import pytest
@@ -99,10 +100,10 @@ def connect(secured, tmp_path):
 def test_every_command_connects(connect, way):
     site = connect(*way)
     worker = site.worker(log_level="debug")
-    site.run("produce", "-", stdin="một\nhai\n")
+    site.run("produce", "-", stdin="id,text\n1,một\n2,hai\n")
     site.sent_ids |= {"1", "2"}
     site.assert_nothing_lost()
-    assert "[0, 1, 2, 3]" in site.run("status").stdout
+    assert len(json.loads(site.run("status", "--json").stdout)["members"]) == 1
     assert PASSWORD not in worker.log()
 
 

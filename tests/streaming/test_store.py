@@ -32,7 +32,7 @@ def test_concurrent_migrations_take_turns(site, next_release):
 def test_a_failed_migration_changes_nothing(site, next_release):
     assert "Run `xbertd migrate`" in site.run("status", status=1).stderr
     assert "Applied 0001_verdicts" in site.run("migrate").stdout
-    (next_release / "9000_broken.sql").write_text("DROP TABLE verdicts; SELECT no_such_function()")
+    (next_release / "9000_broken.sql").write_text("DROP TABLE verdicts CASCADE; SELECT no_such_function()")
     with Database(site.settings) as database, pytest.raises(XbertdError, match="no_such_function"):
         migrate(database, next_release)
     assert site.stored() == 0

@@ -108,5 +108,5 @@ def test_topics_create_leaves_existing_topics_and_refuses_what_the_cluster_canno
     refused = site.run("topics", "create", "--replication", 3, variables=new, status=1)
     assert "replication factor" in refused.stderr.lower()
     output = site.run("topics", "create", variables=new).stdout
-    assert output.count(": exists") == 3
+    assert output.count(": exists") == 4
     assert "new: created, 12 partitions, replication 1" in output

@@ -65,7 +65,7 @@ def full_checkpoint(request, tiny_checkpoint, tmp_path_factory):
         files[-1].write_text(
             "\n".join(json.dumps({key: row[key] for key in ("text", *keys)}) for row in rows)
         )
-    (folder / "recipe.toml").write_text(f'model.span_head = "{request.param}"')
+    (folder / "recipe.toml").write_text(f'model.span_head = "{request.param}"\nfit.rehearsed_per_epoch = 0')
     options = ["--continue-from", tiny_checkpoint, "--epochs", 12, "--learning-rate", 0.004]
     run("train", *files, *options, "--recipe", folder / "recipe.toml", "-o", folder / "out")
     return folder / "out"

@@ -6,11 +6,11 @@ import torch
 
 from inference.assessment import Assessment
 from inference.encoding import TextEncoder
-from training.fitting import encode_lesson
 from schemas.errors import InputError, SettingsError
 from schemas.manifest import NormaliserSettings
 from tests.support.models import ORDINARY, write_labelled
 from training.examples import Example, read_examples
+from training.fitting import encode_lesson
 from training.lessons import distilled_lessons, labelled_lesson
 from training.recipe import Augment, Data, Distil, Fit, Model, Recipe, Source, load_recipe
 from training.retyping import Retyper
@@ -56,7 +56,9 @@ def test_copies_keep_their_answers_and_their_spans_follow_the_word():
     assert {"xàm", "xam", "x*m", "x à m"} <= set(map(marked, copies))
     assert all(marked(row).startswith("x") and "," not in marked(row) for row in copies)
     buried = [row.text for row in copies if "trời" in row.text]
-    assert 30 <= min(len(text.split()) for text in buried) < max(len(text.split()) for text in buried) <= 40
+    assert (
+        min(len(text.split()) for text in buried) < 10 < 37 < max(len(text.split()) for text in buried) <= 40
+    )
     assert not any("lovely" in text for text in buried)
 
 

@@ -7,7 +7,7 @@ ALTER TABLE verdicts
     ADD policy_version text    NOT NULL DEFAULT 'default',
     ADD superseded     boolean NOT NULL DEFAULT false,
     ADD reviewed       boolean NOT NULL DEFAULT false,
-    ADD expires_at     timestamptz,
+    ADD keep_until     timestamptz,
     ADD text_hash      text    NOT NULL DEFAULT '',
     -- The record that made this row, and the newest that has repeated its text, if that is another.
     ADD source         text    NOT NULL DEFAULT '',
@@ -36,7 +36,7 @@ WHERE ranked.verdict_id = verdicts.verdict_id;
 CREATE UNIQUE INDEX verdicts_by_revision ON verdicts (comment_id, nullif(revision, 0));
 DROP INDEX verdicts_by_comment;
 CREATE INDEX verdicts_by_age ON verdicts (stored_at);
-CREATE INDEX verdicts_by_expiry ON verdicts (expires_at) WHERE expires_at IS NOT NULL;
+CREATE INDEX verdicts_by_expiry ON verdicts (keep_until) WHERE keep_until IS NOT NULL;
 CREATE INDEX verdicts_by_author ON verdicts (author_id) WHERE author_id IS NOT NULL;
 CREATE INDEX verdicts_flagged_by_thread ON verdicts (thread_id) WHERE flagged AND thread_id IS NOT NULL;
 CREATE INDEX verdicts_to_review ON verdicts (label, action, coalesce((scores -> 'CLEAN')::float8, 0), verdict_id)
