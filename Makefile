@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMMENTS = $(wildcard $(DATA)/vihsd/*.csv)
 
-.PHONY: demo test lint starter ablation bench chaos steady need-data
+.PHONY: demo test lint starter ablation vlsp bench gpu chaos steady need-data
 
 demo: .venv/has-local
 	$(BIN)/xbertd demo $(if $(FILE),"$(FILE)") $(ARGS)
@@ -17,16 +17,22 @@ lint: .venv/has-dev
 	$(BIN)/lint-imports
 
 starter: need-data .venv/has-train
-	rm -rf build/starter
-	$(BIN)/xbertd train --recipe training/recipes/starter.toml --data-dir "$(DATA)" \
-		--work-dir build/teachers --output build/starter
-	cp build/starter/* inference/starter/
+	rm -rf build/starter-1 build/starter-2
+	for stage in starter-1 starter-2; do \
+		$(BIN)/xbertd train --recipe training/recipes/$$stage.toml --data-dir "$(DATA)" \
+			--work-dir build/teachers --output build/$$stage || exit; \
+	done
+	cp build/starter-2/* inference/starter/
 
-ablation: need-data .venv/has-train
-	$(BIN)/python -m benchmarks.ablation "$(DATA)"
+ablation vlsp: need-data .venv/has-train
+	$(BIN)/python -m benchmarks.$@ "$(DATA)" $(ARGS)
 
 bench: need-data .venv/has-dev
-	$(BIN)/python -m benchmarks.throughput $(COMMENTS) $(ARGS)
+	$(BIN)/python -m benchmarks.speed "$(DATA)" $(ARGS)
+
+gpu: .venv/has-dev
+	$(BIN)/pytest -m gpu
+	$(BIN)/python -m benchmarks.engines --device cuda
 
 chaos steady: need-data .venv/has-local
 	$(BIN)/python -m benchmarks.$@ $(COMMENTS) $(ARGS)

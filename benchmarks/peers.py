@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
@@ -30,6 +30,10 @@ def rate(run: Run, texts: Sequence[str]) -> float:
     started = time.perf_counter()
     run(texts)
     return len(texts) / (time.perf_counter() - started)
+
+
+def fastest(candidates: Mapping[str, Run], texts: Sequence[str]) -> str:
+    return max(candidates, key=lambda setting: rate(candidates[setting], texts))
 
 
 def _classifier() -> Any:
@@ -76,17 +80,16 @@ def tuned_peer(texts: Sequence[str]) -> tuple[Run, str]:
         with ThreadPoolExecutor(lanes) as pool:
             return list(pool.map(score, batches_by_length(windows, token_budget, padded=True)))
 
-    trials = []
+    candidates: dict[str, Run] = {}
     for lanes, fused in product((1, cores), (True, False)):
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = cores // lanes
         disabled = [] if fused else ["SkipLayerNormFusion"]
         session = onnxruntime.InferenceSession(graph, options, disabled_optimizers=disabled)
         for budget in (128, 256, 512):
-            candidate = partial(run, session, lanes, budget)
             setting = (
                 f"{lanes} batches at once, {budget} tokens a batch, layer norm {'' if fused else 'un'}fused"
             )
-            trials.append((rate(candidate, texts[:_TUNING_TEXTS]), candidate, setting))
-    _, best, setting = max(trials, key=lambda trial: trial[0])
-    return best, setting
+            candidates[setting] = partial(run, session, lanes, budget)
+    best = fastest(candidates, texts[:_TUNING_TEXTS])
+    return candidates[best], best

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import confluent_kafka
 
@@ -20,6 +21,8 @@ from streaming.kafka_admin import KafkaAdmin
 from xbertd.display import notices
 from xbertd.local.stack import PARTITIONS, Stack
 from xbertd.local.worker import LocalWorker
+
+Figures = dict[str, Any]
 
 
 def distinct_texts(files: Iterable[Path]) -> list[str]:
@@ -50,9 +53,17 @@ class Rig:
         self._workers: list[LocalWorker] = []
         self._log_numbers = count()
         self._admin = KafkaAdmin(self.settings)
-        self._producer = confluent_kafka.Producer(
-            {"bootstrap.servers": self.settings.kafka_brokers, "log_level": 0}
-        )
+        self._failures: list[object] = []
+        options: dict[str, Any] = {
+            "bootstrap.servers": self.settings.kafka_brokers,
+            "log_level": 0,
+            "linger.ms": 2,
+        }
+        options |= {
+            "delivery.report.only.error": True,
+            "on_delivery": lambda error, _: self._failures.append(error),
+        }
+        self._producer = confluent_kafka.Producer(options)
 
     def worker(self, **settings: object) -> LocalWorker:
         variables = self.stack.variables() | {variable(name): str(value) for name, value in settings.items()}
@@ -61,25 +72,48 @@ class Rig:
         )
         return self._workers[-1]
 
+    def produce(self, text: str) -> None:
+        """Ids count up from 0."""
+        value = json.dumps({"id": self.sent, "text": text}, ensure_ascii=False)
+        self._producer.produce(self.settings.comments_topic, value, str(self.sent))
+        self.sent += 1
+
     def send(self, texts: Sequence[str], comments: int) -> None:
-        """Ids count up from 0. The texts start again when they run out."""
-        errors = []
-        for number in range(self.sent, self.sent + comments):
-            value = json.dumps({"id": number, "text": texts[number % len(texts)]}, ensure_ascii=False)
-            self._producer.produce(
-                self.settings.comments_topic,
-                value,
-                str(number),
-                on_delivery=lambda error, _: errors.append(error),
-            )
-            if number % 20_000 == 0:
+        """The texts start again when they run out."""
+        for number in range(comments):
+            self.produce(texts[number % len(texts)])
+            if number % 20_000 == 19_999:
                 self._producer.flush(60)
-        if self._producer.flush(60) or any(errors):
+        if self._producer.flush(60) or self._failures:
             raise RuntimeError("Kafka did not take every comment")
-        self.sent += comments
+
+    def reader_of_what_comes(self) -> confluent_kafka.Consumer:
+        """On the moderation topic, from now."""
+        reader = confluent_kafka.Consumer(
+            {"bootstrap.servers": self.settings.kafka_brokers, "group.id": "unused", "log_level": 0}
+        )
+        ends = self._admin.lag((self.settings.moderation_topic, each) for each in range(PARTITIONS))
+        reader.assign([confluent_kafka.TopicPartition(each.topic, each.partition, each.end) for each in ends])
+        reader.poll(0.6)
+        return reader
+
+    def time_verdicts(self, texts: Sequence[str]) -> float:
+        """Seconds from sending the first text to reading the last verdict from the moderation topic."""
+        with closing(self.reader_of_what_comes()) as reader:
+            waiting = {b"%d" % number for number in range(self.sent, self.sent + len(texts))}
+            started = time.perf_counter()
+            self.send(texts, len(texts))
+            while waiting:
+                waiting.difference_update(each.key() for each in reader.consume(5000, 0.01))
+                if time.perf_counter() > started + 600:
+                    raise TimeoutError("some comments have no verdict")
+            return time.perf_counter() - started
 
     def committed(self) -> int:
-        return sum(row.committed or 0 for row in self._admin.lag(range(PARTITIONS)))
+        return sum(
+            row.committed or 0
+            for row in self._admin.lag((self.settings.comments_topic, each) for each in range(PARTITIONS))
+        )
 
     def read(self, topic: str) -> Iterator[confluent_kafka.Message]:
         """All that is on a topic now."""

@@ -1,0 +1,115 @@
+"""Checkpoints that are only for timing, and the same weights as transformers runs them."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import torch
+import transformers
+from onnx import TensorProto, helper, numpy_helper
+from tokenizers import Tokenizer
+
+from inference.checkpoint import GRAPH, MANIFEST, STARTER, TOKENIZER, WEIGHTS, Checkpoint, open_checkpoint
+from inference.torch_engine import load_xbert
+from inference.xbert import XBert
+from schemas.manifest import Architecture
+from training.export import export
+from training.pretrained import BLOCK_PARTS
+
+_BASE_SIZE = {
+    "layers": 12,
+    "attention_heads": 12,
+    "feed_forward_size": 3072,
+    "hidden_size": 768,
+    "embedding_size": 768,
+}
+_RUDE = ("đm", "vl", "ngu", "đéo", "chó", "dm", "lồn", "vcl", "cc")
+
+
+def _like_the_starter(folder: Path, architecture: Architecture, weights: bytes, graph: bytes) -> Path:
+    starter = open_checkpoint(STARTER)
+    files = {WEIGHTS: weights, GRAPH: graph, TOKENIZER: starter.read(TOKENIZER)}
+    folder.mkdir()
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    changes = {"version": folder.name, "architecture": architecture, "sha256": hashes}
+    (folder / MANIFEST).write_text(starter.manifest.model_copy(update=changes).model_dump_json())
+    return folder
+
+
+def base_size(folder: Path) -> Path:
+    """12 × 768, with random weights and the starter's tokenizer."""
+    architecture = open_checkpoint(STARTER).manifest.architecture.model_copy(
+        update={**_BASE_SIZE, "span_head": None}
+    )
+    torch.manual_seed(0)
+    return _like_the_starter(folder / "base-size", architecture, *export(XBert(architecture)))
+
+
+def costless(folder: Path) -> Path:
+    """A look-up for each token. It flags a few rude words, so that spans and flags still cost."""
+    architecture = open_checkpoint(STARTER).manifest.architecture
+    tokenizer = Tokenizer.from_file(str(STARTER / TOKENIZER))
+    rude = np.full(architecture.vocabulary_size, -9, np.float32)
+    rude[[tokenizer.token_to_id(f"▁{word}") or 0 for word in _RUDE]] = 9
+    spread = np.array([[0, 1, 0.5, *[1] * len(architecture.traits)]], np.float32)
+    graph = helper.make_graph(
+        [
+            helper.make_node("Gather", ["rude", "tokens"], ["by_token"]),
+            helper.make_node("ReduceMax", ["by_token"], ["worst"], axes=[1]),
+            helper.make_node("Mul", ["worst", "spread"], ["by_comment"]),
+            helper.make_node("Concat", ["by_comment", "by_token"], ["logits"], axis=1),
+        ],
+        "costless",
+        [helper.make_tensor_value_info("tokens", TensorProto.INT64, [None, None])],
+        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, [None, None])],
+        [numpy_helper.from_array(rude, "rude"), numpy_helper.from_array(spread, "spread")],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=10)
+    return _like_the_starter(
+        folder / "costless", architecture, safetensors.numpy.save({}), model.SerializeToString()
+    )
+
+
+def as_transformers(checkpoint: Checkpoint) -> tuple[Any, Any]:
+    """Its encoder under BERT's usual head, which is less work than ours, and its tokenizer."""
+    ours, shape = load_xbert(checkpoint), checkpoint.manifest.architecture
+    config = transformers.AutoConfig.for_model(
+        "bert",
+        vocab_size=shape.vocabulary_size,
+        hidden_size=shape.hidden_size,
+        num_hidden_layers=shape.layers,
+        num_attention_heads=shape.attention_heads,
+        intermediate_size=shape.feed_forward_size,
+        max_position_embeddings=shape.window,
+        layer_norm_eps=shape.layer_norm_epsilon,
+        num_labels=3,
+    )
+    theirs = transformers.AutoModelForSequenceClassification.from_config(config, attn_implementation="sdpa")  # type: ignore[no-untyped-call]
+    state = ours.encoder.state_dict()
+    weights = {
+        "embeddings.word_embeddings.weight": state["tokens.weight"],
+        "embeddings.position_embeddings.weight": state["positions"],
+        "embeddings.token_type_embeddings.weight": torch.zeros(2, shape.hidden_size),
+    }
+    for kind in ("weight", "bias"):
+        weights[f"embeddings.LayerNorm.{kind}"] = state[f"embedding_norm.{kind}"]
+        for layer in range(shape.layers):
+            for part, (names, _) in BLOCK_PARTS.items():
+                pieces = state[f"blocks.{layer}.{part}.{kind}"].chunk(len(names))
+                weights |= {
+                    f"encoder.layer.{layer}.{name}.{kind}": each
+                    for name, each in zip(names, pieces, strict=True)
+                }
+    theirs.bert.load_state_dict(weights, strict=False)
+    probe = torch.arange(5, 15)[None]
+    torch.testing.assert_close(theirs.eval().bert(probe)[0], ours.encoder(probe, None), atol=0.01, rtol=0.01)
+    tokenizer = transformers.PreTrainedTokenizerFast(  # type: ignore[no-untyped-call]
+        tokenizer_object=Tokenizer.from_buffer(checkpoint.read(TOKENIZER)),
+        pad_token="<pad>",
+        model_max_length=shape.window,
+    )
+    return theirs, tokenizer
