@@ -22,7 +22,7 @@ SEEN = [
     "typical {}",
     "{} nói gì cũng vậy",
 ]
-UNSEEN = ["kênh này của {} hả", "sáng ra đã thấy {}", "you must be a {}"]
+UNSEEN = ["kênh này của {} hả", "sáng ra đã thấy {}", "I met a {} today"]
 
 
 def test_a_new_slur_is_missed_corrected_learnt_and_caught(site, tmp_path):
