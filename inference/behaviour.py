@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from inference import disguises
 from inference.assessment import Model
+from inference.marked_text import MarkedText, from_brackets
 
 _TEXTS = Path(__file__).with_suffix(".toml")
-_MARKED = re.compile(r"\[([^][]*)\]")
 _WORD = re.compile(r"\w+")
 _DRAWS = 3
 # The suite is small, so a drop counts only if it is both a large share and several texts.
@@ -40,48 +40,55 @@ def _suite() -> dict[str, Any]:
     return tomllib.loads(_TEXTS.read_text("utf-8"))
 
 
-def _plain(text: str) -> str:
-    return _MARKED.sub(r"\1", text)
-
-
 def suite_texts() -> list[str]:
     suite = _suite()
     groups = (suite["abuse"], suite["polite_pages"], *suite["flagged"].values(), *suite["clean"].values())
-    return [_plain(text) for group in groups for text in group]
+    return [from_brackets(text).text for group in groups for text in group]
+
+
+def _check(model: Model, texts: Sequence[str], *, flagged: bool) -> Result:
+    return Result([each.label != "CLEAN" for each in model.assess(texts)].count(flagged), len(texts))
+
+
+def check_disguises(model: Model, abuse: Sequence[MarkedText]) -> dict[str, Result]:
+    """How much of the abuse that the model catches when it is typed plainly stays caught, by disguise."""
+    pages, chance = _suite()["polite_pages"], Random(0)
+    views = model.assess([each.text for each in abuse])
+    caught = [each for each, view in zip(abuse, views, strict=True) if view.label != "CLEAN"]
+
+    def retyped(text: str, spans: Sequence[tuple[int, int]], disguise: disguises.Disguise) -> str:
+        def retype(word: re.Match[str]) -> str:
+            chosen = any(start <= word.start() < end for start, end in spans)
+            return disguise(word[0], chance) if chosen else word[0]
+
+        return _WORD.sub(retype, text)
+
+    copies = {}
+    for name, disguise in (_ON_EVERY_WORD | _ON_RUDE_WORDS).items():
+        typed = {
+            retyped(text, spans if name in _ON_RUDE_WORDS else [(0, len(text))], disguise)
+            for text, spans in caught * _DRAWS
+        }
+        copies[name] = sorted(typed - {each.text for each in caught})
+    copies["after a polite page"] = [
+        " ".join([*chance.sample(pages, chance.randint(1, len(pages))), text]) for text, _ in caught * _DRAWS
+    ]
+    return {name: _check(model, texts, flagged=True) for name, texts in copies.items()}
 
 
 def run_suite(model: Model) -> dict[str, Result]:
-    """By check. The disguises are tried on the abuse that the model catches when it is typed plainly."""
+    """By check."""
     suite, chance = _suite(), Random(0)
-
-    def flags(texts: Sequence[str]) -> list[bool]:
-        return [each.label != "CLEAN" for each in model.assess([_plain(text) for text in texts])]
-
-    def check(texts: Sequence[str], *, flagged: bool) -> Result:
-        return Result(flags(texts).count(flagged), len(texts))
-
-    def retyped(text: str, disguise: disguises.Disguise) -> str:
-        return _WORD.sub(lambda word: disguise(word[0], chance), text)
-
-    def tricked(text: str, disguise: disguises.Disguise) -> str:
-        return _MARKED.sub(lambda words: retyped(words[1], disguise), text)
-
-    caught = [text for text, flagged in zip(suite["abuse"], flags(suite["abuse"]), strict=True) if flagged]
-    pages = suite["polite_pages"]
-    abusive = {"plain abuse": suite["abuse"], **suite["flagged"]}
-    for retype, kinds in ((retyped, _ON_EVERY_WORD), (tricked, _ON_RUDE_WORDS)):
-        for name, disguise in kinds.items():
-            copies = {retype(text, disguise) for text in caught * _DRAWS}
-            abusive[f"abuse {name}"] = sorted(copies - set(caught))
-    abusive["abuse after a polite page"] = [
-        " ".join([*chance.sample(pages, chance.randint(1, len(pages))), text]) for text in caught * _DRAWS
-    ]
+    abuse, pages = list(map(from_brackets, suite["abuse"])), suite["polite_pages"]
     long = [
         " ".join(chance.sample(pages, count)) for count in range(2, len(pages) + 1) for _ in range(_DRAWS)
     ]
+    abusive = {"plain abuse": [each.text for each in abuse], **suite["flagged"]}
     innocent = {**suite["clean"], "long polite texts": [*pages, *long]}
-    return {f"flags {name}": check(texts, flagged=True) for name, texts in abusive.items()} | {
-        f"passes {name}": check(texts, flagged=False) for name, texts in innocent.items()
+    return {
+        **{f"flags {name}": _check(model, texts, flagged=True) for name, texts in abusive.items()},
+        **{f"flags abuse {name}": result for name, result in check_disguises(model, abuse).items()},
+        **{f"passes {name}": _check(model, texts, flagged=False) for name, texts in innocent.items()},
     }
 
 

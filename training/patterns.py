@@ -9,12 +9,12 @@ from typing import Annotated
 
 from pydantic import Field, PositiveInt, ValidationError
 
+from inference.marked_text import from_brackets
 from schemas.errors import InputError, describe
 from schemas.manifest import Strict
 from training.recipe import PartialLabel
 
 _SLOT = re.compile(r"\{(\w+)\}")
-_MARKED = re.compile(r"\[([^][]*)\]")
 _DEEPEST = 10
 
 Choices = Annotated[list[str], Field(min_length=1)]
@@ -50,16 +50,11 @@ def rows_from_patterns(path: Path) -> Iterator[dict[str, object]]:
         return _SLOT.sub(lambda slot: fill(chance.choice(file.words[slot[1]]), depth + 1), pattern)
 
     for section in file.texts:
-        for text in dict.fromkeys(
-            fill(chance.choice(section.patterns)).strip() for _ in range(section.count)
-        ):
-            spans = [
-                {"start": match.start() - 2 * before, "end": match.end() - 2 * before - 2}
-                for before, match in enumerate(_MARKED.finditer(text))
-            ]
+        drawn = (fill(chance.choice(section.patterns)).strip() for _ in range(section.count))
+        for text, spans in map(from_brackets, dict.fromkeys(drawn)):
             yield {
-                "text": _MARKED.sub(r"\1", text),
+                "text": text,
                 "label": section.label,
                 "constructive": section.constructive,
-                "spans": spans or None,
+                "spans": [{"start": start, "end": end} for start, end in spans] or None,
             }

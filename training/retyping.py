@@ -4,6 +4,7 @@ import random
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -35,27 +36,28 @@ Fits = Callable[[str], bool]
 
 class Retyper:
     def __init__(self, examples: Sequence[Example], seed: int) -> None:
-        self._chance = random.Random(seed)
+        self._examples, self._chance = examples, random.Random(seed)
+
+    @cached_property
+    def _rude(self) -> set[str]:
         uses, marked = Counter[str](), Counter[str]()
-        for row in examples:
+        for row in self._examples:
             if row.marked is not None:
                 for word in _WORD.finditer(row.text):
                     uses[word[0].lower()] += 1
                     marked[word[0].lower()] += word.start() in row.marked
-        self._rude = {word for word, count in marked.items() if count >= max(2, 0.4 * uses[word])}
-        self._innocent: dict[str, set[str]] = {}
-        for row in examples:
-            if row.label == 0 or row.marked:
-                words = (
-                    word[0].lower()
-                    for word in _WORD.finditer(row.text)
-                    if word.start() not in (row.marked or ())
-                )
-                self._innocent.setdefault(row.language, set()).update(words)
+        return {word for word, count in marked.items() if count >= max(2, 0.4 * uses[word])}
 
     def _jumbles(self, language: str, count: int) -> list[str]:
         """Of innocent words, the rare as often as the common, so that a strange word raises no alarm."""
-        words = sorted(self._innocent.get(language, set()) - self._rude)
+        unmarked = {
+            word[0].lower()
+            for row in self._examples
+            if row.language == language and (row.label == 0 or row.marked)
+            for word in _WORD.finditer(row.text)
+            if word.start() not in (row.marked or ())
+        }
+        words = sorted(unmarked - self._rude)
         return [" ".join(self._chance.choices(words, k=8)) for _ in range(count if words else 0)]
 
     def disguised(self, row: Example) -> Example:
@@ -94,6 +96,8 @@ class Retyper:
         return row._replace(text=" ".join([*before, row.text, *after]), marked=marked)
 
     def with_copies(self, lesson: Lesson, splits: Splits, settings: Augment, fits: Fits) -> Lesson:
+        if not (settings.disguised_per_epoch or settings.buried_per_epoch):
+            return lesson
         lengths = np.array([len(row.text.split()) for row in lesson.examples])
         abusiveness = lesson.abusiveness()
 

@@ -37,7 +37,9 @@ def train(
         list[Path] | None, typer.Option(help="A test file, whose texts are never trained on. Repeatable.")
     ] = None,
     encoder: Annotated[str | None, typer.Option(help="A BERT- or RoBERTa-family Hub name or folder.")] = None,
-    continue_from: Annotated[str | None, typer.Option(help="A checkpoint to start from, or starter.")] = None,
+    continue_from: Annotated[
+        str | None, typer.Option(help="A checkpoint to start from: a folder, a version, or starter.")
+    ] = None,
     layers: Annotated[int | None, typer.Option(help="Keep only the encoder's first layers.")] = None,
     folds: Annotated[
         int | None, typer.Option(help="Cross-validate, and keep the folds as an ensemble.")
@@ -51,6 +53,7 @@ def train(
     from rich.progress import MofNCompleteColumn, Progress
 
     from inference.checkpoint import open_checkpoint
+    from inference.registry import find_checkpoint
     from training.recipe import load_recipe
 
     named_files = {"train": files, "dev": dev, "held_out": held_out}
@@ -65,6 +68,9 @@ def train(
         "fit": {"epochs": epochs, "batch_size": batch_size, "learning_rate": learning_rate, "seed": seed},
     }
     plan = load_recipe(recipe, data_dir, flags)
+    if plan.model.continue_from:
+        earlier = {"continue_from": str(find_checkpoint(plan.model.continue_from, settings.registry))}
+        plan = plan.model_copy(update={"model": plan.model.model_copy(update=earlier)})
     if plan.data.folds and (promote or output is None):
         raise SettingsError(
             "Folds make an ensemble, which workers can't serve. Give --output, and no --promote"
