@@ -67,6 +67,7 @@ def unflagged_sample(cursor: Cursor, limit: int) -> list[Verdict]:
 
 class Ruling(NamedTuple):
     label: Label
+    action: Action
     moderator: str
     decided_at: datetime
 
@@ -81,7 +82,7 @@ class Step(NamedTuple):
 def history_of(cursor: Cursor, comment_id: str) -> list[Step]:
     """The current version first, and then the newest."""
     cursor.execute(
-        "SELECT text_hash, label, moderator, decided_at FROM decisions WHERE comment_id = %s"
+        "SELECT text_hash, label, action, moderator, decided_at FROM decisions WHERE comment_id = %s"
         " ORDER BY decided_at DESC, revision DESC",
         [comment_id],
     )

@@ -86,6 +86,27 @@ def test_a_moderator_reviews_by_keyboard(site, page, tmp_path):
         assert page.locator("main img, main script").count() == 0
 
 
+def test_enter_never_lifts_a_flag(site, page, tmp_path):
+    (policy := tmp_path / "policy.toml").write_text('block_list = { words = ["cá độ"], action = "review" }')
+    site.worker(policy=policy)
+    site.post({"id": "listed", "text": f"{POLITE} cá độ"}, {"id": "foreign", "text": "спасибо большое"})
+    assert {each["label"] for each in site.queue().values()} == {"CLEAN"}
+    with serving(tmp_path, variables=site.variables) as client:
+        page.goto(f"{client.base_url}/sign-in#{KEY}")
+        page.get_by_label("Your name").fill("Lan")
+        page.keyboard.press("Enter")
+        page.get_by_role("link", name="Review queue").click()
+        page.wait_for_load_state()
+        page.locator("article", has_text="спасибо").press("Enter")
+        page.locator("article", has_text="cá độ").press("Enter")
+        expect(page.locator("article", has_text="cá độ").locator("output")).to_have_text("Saved")
+        site.catch_up()
+    assert {key: (each["label"], each["action"]) for key, each in site.queue().items()} == {
+        "listed": ("CLEAN", "block"),
+        "foreign": ("CLEAN", "review"),
+    }
+
+
 def test_pages_need_a_session_and_forms_its_token(site, tmp_path):
     site.worker()
     site.send_comments(150)

@@ -128,11 +128,10 @@ def console_routes(access: Access, batcher: Batcher, desk: Desk) -> APIRouter:
         return show(request, "comment", steps=steps, comment_id=id)
 
     @routes.post("/decide")
-    async def decide(request: Request) -> Response:
+    async def decide(request: Request, action: Action | None = None) -> Response:
+        form = await own_form(request)
         try:
-            decision = validated(
-                Decision, {**await own_form(request), "moderator": access.moderator(request)}
-            )
+            decision = validated(Decision, {**form, "action": action, "moderator": access.moderator(request)})
         except InvalidRecordError as error:
             raise RefusalError(400, str(error)) from None
         await desk.decide(decision)

@@ -40,6 +40,14 @@ def _reason(reason: str) -> str:
     return f"“{entry}” is on the block list" if rule == "block_list" else _REASONS.get(reason, reason)
 
 
+def _agreement(verdict: Verdict) -> str | None:
+    """The button that confirms a verdict. A label alone would lift a flag that the model did not raise."""
+    if any(reason.startswith("block_list:") for reason in verdict.reasons) and verdict.label == "CLEAN":
+        return "block"
+    model_cannot_say = "too_long" in verdict.reasons or (verdict.flagged and verdict.label == "CLEAN")
+    return None if model_cannot_say else verdict.label
+
+
 def _moment(moment: datetime) -> str:
     return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
 
@@ -51,7 +59,12 @@ _TEMPLATES = jinja2.Environment(
     auto_reload=False,
 )
 _TEMPLATES.filters.update(
-    pieces=_pieces, reason=_reason, moment=_moment, number="{:,}".format, percent="{:.0%}".format
+    pieces=_pieces,
+    agreement=_agreement,
+    reason=_reason,
+    moment=_moment,
+    number="{:,}".format,
+    percent="{:.0%}".format,
 )
 
 

@@ -10,7 +10,7 @@ async function save(card, form, button) {
   status.className = "quiet";
   status.value = "Saving…";
   try {
-    const response = await fetch(form.action, {
+    const response = await fetch(button.getAttribute("formaction") ?? form.action, {
       method: "POST", body, headers: { Accept: "application/json" }, redirect: "manual", keepalive: true,
     });
     if (response.type !== "opaqueredirect") throw new Error((await response.json()).detail);
@@ -37,6 +37,7 @@ cards.forEach((card, index) => {
     1: () => buttons[0].click(),
     2: () => buttons[1].click(),
     3: () => buttons[2].click(),
+    4: () => buttons[3]?.click(),
   };
   form.addEventListener("submit", (event) => {
     event.preventDefault();
@@ -46,7 +47,7 @@ cards.forEach((card, index) => {
   card.addEventListener("keydown", (event) => {
     // A key that is held down would decide the whole page.
     if (event.ctrlKey || event.metaKey || event.altKey || (event.repeat && !"jk".includes(event.key))) return;
-    const agree = event.key === "Enter" && event.target === card && (() => form.querySelector("[data-suggested]").click());
+    const agree = event.key === "Enter" && event.target === card && (() => form.querySelector("[data-suggested]")?.click());
     const action = agree || keys[event.key.toLowerCase()];
     if (action) {
       event.preventDefault();
