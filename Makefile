@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 COMMENTS = $(wildcard $(DATA)/vihsd/*.csv)
 
-.PHONY: demo test lint starter ablation vlsp bench gpu chaos steady need-data
+.PHONY: demo test lint starter scores ablation vlsp bench gpu chaos steady need-data
 
 demo: .venv/has-local
 	$(BIN)/xbertd demo $(if $(FILE),"$(FILE)") $(ARGS)
@@ -24,7 +24,7 @@ starter: need-data .venv/has-train
 	done
 	cp build/starter-2/* inference/starter/
 
-ablation vlsp: need-data .venv/has-train
+scores ablation vlsp: need-data .venv/has-train
 	$(BIN)/python -m benchmarks.$@ "$(DATA)" $(ARGS)
 
 bench: need-data .venv/has-dev
