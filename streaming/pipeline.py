@@ -70,16 +70,14 @@ class Pipeline:
         for record, meaning in taken:
             if not isinstance(meaning, Event):
                 changes.append((record, meaning))
-            elif not isinstance(meaning.subject, Comment):
-                changes.append(
-                    (record, deleted(meaning.subject, origin_of(record, meaning, batch.topic_ids)))
-                )
+                continue
+            subject, origin = meaning.subject, origin_of(record, meaning, batch.topic_ids)
+            if not isinstance(subject, Comment):
+                changes.append((record, deleted(subject, origin)))
             elif isinstance(outcome := next(outcomes), ModelError):
                 failed.append(self._intake.reject(record, "model_failed", str(outcome)))
             else:
-                changes.append(
-                    (record, scored(meaning.subject, outcome, origin_of(record, meaning, batch.topic_ids)))
-                )
+                changes.append((record, scored(subject, outcome, origin)))
         return changes, failed
 
     async def _deliver(self, changes: list[tuple[Record, Change]], rejected: list[Rejected]) -> Stored:

@@ -78,11 +78,10 @@ def record_changes(
                 outcomes.append(_decide(history, change) if history else None)
         elif (change.keep_until and change.keep_until <= now) or (erased and erased.covers(change)):
             outcomes.append([])
-        elif history is None:
-            histories[comment_id] = history = History()
-            outcomes.append(history.add(change.fresh(change.verdict)))
         else:
-            outcomes.append(history.add(change.fresh(change.verdict.model_copy())))
+            # A comment's first verdict is never changed, and most comments have no other.
+            verdict = change.verdict.model_copy() if history else change.verdict
+            outcomes.append(histories.setdefault(comment_id, History()).add(change.fresh(verdict)))
     decisions = [decision for each in histories.values() for decision in each.decisions]
     save_histories(
         cursor,
