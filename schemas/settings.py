@@ -1,5 +1,6 @@
 """Settings. Each is a flag (`--kafka-brokers`) and a variable (`XBERTD_KAFKA_BROKERS`); the flag wins."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -58,6 +59,13 @@ class Settings(BaseSettings):
                 message = message.removeprefix("Value error, ")
                 faults.append(f"{named(str(fault['loc'][0]))}: {message}" if fault["loc"] else message)
             raise SettingsError("; ".join(faults)) from None
+
+    @classmethod
+    def load_if_set(cls, **flags: Any) -> Self | None:
+        """For a server that a command can do without."""
+        required = (name for name, field in cls.model_fields.items() if field.is_required())
+        is_set = any(flags.get(name) or os.environ.get(variable(name)) for name in required)
+        return cls.load(**flags) if is_set else None
 
 
 class EngineSettings(Settings):

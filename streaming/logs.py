@@ -46,6 +46,11 @@ class _NoRepeats(logging.Filter):
         return True
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """A new cluster makes its group coordinator when it is first asked for one, and the client asks again."""
+    return "GroupCoordinatorNotAvailable" not in record.getMessage()
+
+
 def configure_logs(level: str) -> None:
     stamps: list[Any] = [
         structlog.stdlib.add_log_level,
@@ -79,5 +84,6 @@ def configure_logs(level: str) -> None:
         level=max(logging.WARNING, logging.getLevelNamesMapping()[level.upper()]),
         force=True,
     )
+    logging.getLogger("aiokafka.consumer.group_coordinator").addFilter(_is_news)
     logging.getLogger("xbertd").setLevel(level.upper())
     logging.captureWarnings(True)

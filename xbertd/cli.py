@@ -36,7 +36,6 @@ for command in (
     comments.produce,
     service.worker,
     serve.serve,
-    youtube.youtube,
     status.status,
     service.replay,
     service.erase,
@@ -48,6 +47,8 @@ for command in (
     evaluate.evaluate,
 ):
     app.command()(command)
+# One video id in 64 starts with a hyphen.
+app.command(context_settings={"ignore_unknown_options": True})(youtube.youtube)
 models.app.command()(feedback.compare)
 app.add_typer(service.topics, name="topics")
 app.add_typer(models.app, name="models")

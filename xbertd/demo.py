@@ -20,6 +20,7 @@ from streaming.store.verdicts import count_verdicts
 from xbertd.display import console, notices, shortened, show_table
 from xbertd.local.stack import PARTITIONS, BrokerChoice, Stack
 from xbertd.local.worker import LocalWorker
+from xbertd.writing import write_verdicts, writer_for
 
 _SHOWN = 24
 # The memory broker keeps only the last 5 MB of a partition, so the demo never runs far ahead.
@@ -38,6 +39,8 @@ def run_demo(
 ) -> None:
     """`afterwards` gets the stack's settings, while the stack and its worker still run."""
     if output:
+        # A name that can't be written is refused before the servers start.
+        writer_for(output)
         output.touch()
     with tempfile.TemporaryDirectory(prefix="xbertd-demo-") as folder:
         stack = Stack(Path(folder))
@@ -53,7 +56,7 @@ def run_demo(
                 verdicts = _stream(comments, settings, worker)
                 seconds = time.perf_counter() - started
                 if output:
-                    output.write_text("".join(f"{each.model_dump_json()}\n" for each in verdicts), "utf-8")
+                    write_verdicts([verdicts], output)
                 _show(verdicts, settings, seconds)
                 if afterwards:
                     afterwards(settings)

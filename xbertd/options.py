@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
+from types import UnionType
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
@@ -68,8 +69,16 @@ def refuse_overwriting(output: Path | None, file: Path) -> None:
         raise SettingsError(f"--output would overwrite {file}")
 
 
+def _loader_of(kind: Any) -> Callable[..., object]:
+    if isinstance(kind, UnionType):
+        kind = get_args(kind)[0].load_if_set
+    return getattr(kind, "load", kind)  # type: ignore[no-any-return]
+
+
 def _flags_of(kind: Any) -> dict[str, Any]:
     """Each flag's annotation, or none if `kind` is an ordinary parameter's."""
+    if isinstance(kind, UnionType):
+        return _flags_of(get_args(kind)[0])
     if is_dataclass(kind):
         return {name: field.type for name, field in kind.__dataclass_fields__.items()}
     if not (isinstance(kind, type) and issubclass(kind, Settings)):
@@ -88,7 +97,10 @@ def _flags_of(kind: Any) -> dict[str, Any]:
 
 
 def with_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Give the command a flag for each field of its parameters that are settings or dataclasses."""
+    """Give the command a flag for each field of its parameters that are settings or dataclasses.
+
+    Settings that may be None are, unless the server that they describe is named.
+    """
     own = inspect.signature(command).parameters
     groups = {name: flags for name, parameter in own.items() if (flags := _flags_of(parameter.annotation))}
     parameters = [parameter for name, parameter in own.items() if name not in groups] + [
@@ -100,8 +112,8 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         for group, flags in groups.items():
-            kind = own[group].annotation
-            arguments[group] = getattr(kind, "load", kind)(**{name: arguments.pop(name) for name in flags})
+            load = _loader_of(own[group].annotation)
+            arguments[group] = load(**{name: arguments.pop(name) for name in flags})
         command(**arguments)
 
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -34,11 +34,13 @@ def logging_into(folder):
 
 def test_demo_on_apache_kafka_gives_the_verdicts_of_score(kafka_jars, tmp_path, scratch):
     elsewhere = {"XBERTD_KAFKA_BROKERS": "127.0.0.1:1", "XBERTD_COMMENTS_TOPIC": "theirs"}
-    output = tmp_path / "out.jsonl"
+    output = tmp_path / "out.csv"
+    assert "must end in" in run("demo", "--output", tmp_path / "out.txt", status=2).stderr
     result = run("demo", "--output", output, variables=scratch | elsewhere, cwd=tmp_path)
     assert "Starting Apache Kafka" in result.stderr
     assert "16 verdicts on the topic and 16 rows in Postgres" in result.stdout
-    assert output.read_text() == run("score", SAMPLE).stdout
+    run("score", SAMPLE, "--output", tmp_path / "scored.csv")
+    assert output.read_bytes() == (tmp_path / "scored.csv").read_bytes()
 
 
 def test_demo_without_java_takes_the_memory_broker_and_says_so(tmp_path, scratch):

@@ -37,6 +37,17 @@ def test_add_promote_and_roll_back(xbertd, tiny_checkpoint, tmp_path):
     assert serving() == "one"
     assert "the starter" in xbertd("models", "rollback").stdout
     assert "no promotion" in xbertd("models", "rollback", status=1).stderr
+    xbertd("models", "promote", "one", "--force")
+    xbertd("models", "promote", "starter", "--force")
+    assert serving().startswith("starter-")
+
+
+def test_training_continues_from_a_version(xbertd, tiny_checkpoint, labelled_file, tmp_path):
+    xbertd("models", "add", altered(tiny_checkpoint, tmp_path / "one"))
+    (recipe := tmp_path / "recipe.toml").write_text("fit = { epochs = 1, rehearsed_per_epoch = 0 }")
+    version = xbertd("train", labelled_file, "--recipe", recipe, "--continue-from", "one").stdout.split()[1]
+    manifest = json.loads(xbertd("models", "show", version).stdout)
+    assert manifest["provenance"]["recipe"]["model"]["continue_from"] == "one"
 
 
 def test_a_clear_regression_is_refused_unless_forced(xbertd, tmp_path):

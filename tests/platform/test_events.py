@@ -138,7 +138,8 @@ def test_several_topics_of_different_shapes_with_their_traces(site):
     headers = [("traceparent", b"00-abc-def-01"), ("X-B3-TraceId", b"abc"), ("cookie", b"secret")]
     site.send([json.dumps({"post": {"key": "a", "body": RUDE}}), b"?"], headers=headers)
     site.send([json.dumps({"review": POLITE})], keys=["b"], topic=other)
-    assert sorted(each.get("id", "") for each in json_lines(site.run("events").stdout)) == ["", "a", "b"]
+    by_flag = site.run("events", "--kafka-brokers", site.brokers, variables={"XBERTD_KAFKA_BROKERS": ""})
+    assert sorted(each.get("id", "") for each in json_lines(by_flag.stdout)) == ["", "a", "b"]
     # xbertd's own records keep their own shape, and files without ids are no edits of each other.
     site.run("produce", SAMPLE)
     for text in (RUDE, POLITE):

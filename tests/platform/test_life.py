@@ -229,7 +229,7 @@ def test_a_database_of_the_first_migration_upgrades_whole(site, tmp_path):
     }
     assert list(site.queue().values()) == [old[2]]
     assert sum(each["verdicts"] for each in json.loads(site.run("status", "--json").stdout)["verdicts"]) == 3
-    assert "1 verdicts and 1 dead letters" in site.run("erase", "--author", "a").stdout
+    assert "1 verdict and 1 dead letter," in site.run("erase", "--author", "a").stdout
 
 
 def test_the_manuals_consumer(site):

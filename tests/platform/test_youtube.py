@@ -13,7 +13,7 @@ from schemas.errors import SettingsError
 from streaming.youtube.listings import listing_for
 
 KEY, CHANNEL = "google-key-77", "UC" + "x" * 22
-BUSY, CLOSED, QUIET = "busy_video1", "closedvideo", "quiet-video"
+BUSY, CLOSED, QUIET = "busy_video1", "closedvideo", "-quietvideo"
 # For each video, how many replies each of its threads has.
 THREADS = {BUSY: [0] * 200 + [3, 5, 6, 230], QUIET: [1]}
 EXPECTED = {
@@ -140,6 +140,7 @@ def test_a_channel_through_faults_and_a_spent_quota(site, youtube, tmp_path):
 
 def test_one_video_and_what_can_go_wrong(site, youtube):
     assert "Sent 2 comments" in site.run("youtube", f"https://youtu.be/{QUIET}?t=5").stdout
+    assert "Sent 2 comments" in site.run("youtube", QUIET, "--keep-days", 1).stdout
     assert "videoNotFound" in site.run("youtube", "nosuchvideo", status=1).stderr
     assert "no channel @other" in site.run("youtube", "@other", status=1).stderr
     refused = site.run("youtube", CHANNEL, variables={"XBERTD_YOUTUBE_KEY": "wrong-key"}, status=1).stderr

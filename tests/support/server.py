@@ -21,6 +21,7 @@ def serving(folder, *arguments, variables=None, command="serve"):
         process = subprocess.Popen(
             [sys.executable, "-m", "xbertd", command, "--port", "0", *map(str, arguments)],
             env=os.environ | {"XBERTD_API_KEY": KEY} | (variables or {}),
+            cwd=folder,
             stdout=out,
             stderr=err,
         )
@@ -41,6 +42,7 @@ def serving(folder, *arguments, variables=None, command="serve"):
         process.terminate()
         process.wait(30)
         print(log.read_text())
+    assert process.returncode == 0
 
 
 def sign_in(client, name="Lan"):

@@ -11,7 +11,7 @@ from schemas.comment import Comment
 from schemas.errors import InputError
 from schemas.settings import KafkaSettings, ModelSettings, PolicySettings
 from streaming.comment_files import read_comments
-from xbertd.display import notices
+from xbertd.display import counted, notices
 from xbertd.options import CommentReading, File, ModelName, refuse_overwriting, with_flags
 from xbertd.writing import write_verdicts
 
@@ -84,4 +84,4 @@ def produce(settings: KafkaSettings, reading: CommentReading, file: File) -> Non
             for comment in read_comments(reading.table(file), reading.id_column, shared=True):
                 sender.send_comment(comment)
     finally:
-        print(f"Sent {sender.acknowledged:,} comments to {settings.comments_topics[0]}")
+        print(f"Sent {counted(sender.acknowledged, 'comment')} to {settings.comments_topics[0]}")

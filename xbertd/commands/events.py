@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from schemas.comment import Comment, InvalidRecordError, parse_json
-from schemas.errors import InputError
-from schemas.settings import EventSettings, KafkaSettings
+from schemas.errors import InputError, SettingsError
+from schemas.settings import EventSettings, KafkaSettings, named
 from streaming.events import Headers, Shape, Skipped
 from xbertd.options import with_flags
 
@@ -47,6 +47,7 @@ def _outcome(shape: Shape, sample: Sample) -> dict[str, Any]:
 @with_flags
 def events(
     settings: EventSettings,
+    kafka: KafkaSettings | None,
     file: Annotated[
         Path | None,
         typer.Argument(help="Sample events: JSON, or one on each line. Unset: the comments topics' newest."),
@@ -56,13 +57,15 @@ def events(
 ) -> None:
     """A dry run: show what each event would become. It stores, publishes and commits nothing."""
     if file:
-        samples = list(_from_file(file, key_separator))
-    else:
+        samples, source = list(_from_file(file, key_separator)), str(file)
+    elif kafka:
         from streaming.peeking import newest_records
 
-        samples = newest_records(KafkaSettings.load(), limit)
+        samples, source = newest_records(kafka, limit), kafka.comments_topic
+    else:
+        raise SettingsError(f"Name a file of events, or set {named('kafka_brokers')}")
     if not samples:
-        raise InputError("There are no events to show")
+        raise InputError(f"There are no events in {source}")
     shape = Shape(settings)
     outcomes = [_outcome(shape, sample) for sample in samples]
     sys.stdout.buffer.write(

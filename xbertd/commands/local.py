@@ -7,7 +7,7 @@ import typer
 
 from schemas.settings import PolicySettings, ServeSettings, ServiceSettings
 from streaming.comment_files import read_comments
-from xbertd.display import notices
+from xbertd.display import counted, notices
 from xbertd.options import FILE_HELP, CommentReading, refuse_overwriting, with_flags
 
 SAMPLE = Path(__file__).parent.parent / "sample.jsonl"
@@ -46,7 +46,7 @@ def demo(
     reading: CommentReading,
     file: Annotated[Path | None, typer.Argument(help=f"{FILE_HELP} Unset means a bundled sample.")] = None,
     output: Annotated[
-        Path | None, typer.Option(help="Write the topic's verdicts here, as JSON Lines.")
+        Path | None, typer.Option(help="A .jsonl, .csv or .xlsx file for the topic's verdicts.")
     ] = None,
     kafka: Broker = "auto",
     serve: Annotated[
@@ -65,9 +65,8 @@ def demo(
         raise InputError(f"{table} has no comments")
     refuse_overwriting(output, table.path)
     load_policy(settings.policy)
-    notices.print(
-        f"{len(comments):,} comments from {table if file else 'the bundled sample (model-written)'}"
-    )
+    source = table if file else "the bundled sample (model-written)"
+    notices.print(f"{counted(len(comments), 'comment')} from {source}")
 
     def serve_stack(stack: ServiceSettings) -> None:
         from xbertd.web.server import run_server

@@ -98,8 +98,12 @@ def check(
 @app.command()
 @with_flags
 def promote(settings: RegistrySettings, version: str, force: Force = False) -> None:
-    """Check a version and have every worker swap to it."""
-    open_registry(settings).promote(version, force=force)
+    """Check a version, or starter, and have every worker swap to it."""
+    from inference.checkpoint import STARTER
+
+    registry = open_registry(settings)
+    version = registry.add(STARTER) if version == "starter" else version
+    registry.promote(version, force=force)
     print(f"Promoted {version}")
 
 

@@ -7,6 +7,7 @@ import typer
 from schemas.dead_letter import Reason
 from schemas.errors import SettingsError
 from schemas.settings import DatabaseSettings, EventSettings, KafkaSettings, ServiceSettings, WorkerSettings
+from xbertd.display import counted
 from xbertd.options import with_flags
 
 topics = typer.Typer(help="The Kafka topics.", no_args_is_help=True)
@@ -65,11 +66,11 @@ def replay(
     with Database(settings) as database:
         if dry_run:
             with database.transaction() as cursor:
-                print(f"Would replay {sum(count_waiting(cursor, reason).values()):,} dead letters")
+                print(f"Would replay {counted(sum(count_waiting(cursor, reason).values()), 'dead letter')}")
             return
         with Sender(settings) as sender:
             dead_letters.replay(database, sender, reason)
-    print(f"Replayed {sender.acknowledged:,} dead letters")
+    print(f"Replayed {counted(sender.acknowledged, 'dead letter')}")
 
 
 class EraseSettings(ServiceSettings, EventSettings):
@@ -99,6 +100,7 @@ def erase(
             for name in names:
                 done = erasing.erase(database, sender, settings, Shape(settings), kind, name)
                 print(
-                    f"Erased the {kind} {name}: {done.verdicts:,} verdicts and "
-                    f"{done.dead_letters:,} dead letters, with tombstones for {done.comments:,} comments"
+                    f"Erased the {kind} {name}: {counted(done.verdicts, 'verdict')} and "
+                    f"{counted(done.dead_letters, 'dead letter')}, "
+                    f"with tombstones for {counted(done.comments, 'comment')}"
                 )

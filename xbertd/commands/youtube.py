@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from schemas.settings import YouTubeSettings
-from xbertd.display import notices
+from xbertd.display import counted, notices
 from xbertd.options import with_flags
 
 
@@ -43,4 +43,4 @@ def youtube(
     except QuotaError:
         print("The day's YouTube quota is used up. Run the same command tomorrow, and it goes on from here")
     finally:
-        print(f"Sent {sender.acknowledged:,} comments to {topic}")
+        print(f"Sent {counted(sender.acknowledged, 'comment')} to {topic}")

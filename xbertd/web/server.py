@@ -1,13 +1,12 @@
 """Put the routes together, and run them."""
 
 import asyncio
-import os
 import secrets
 import signal
 import socket
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import structlog
@@ -20,7 +19,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.requests import ClientDisconnect
 
 from inference.live_policy import LivePolicy
-from schemas.errors import SettingsError
+from schemas.errors import SettingsError, XbertdError
 from schemas.settings import DatabaseSettings, KafkaSettings, ServeSettings, named
 from streaming.logs import configure_logs
 from streaming.reloading import follow_changes, load_live_model
@@ -96,6 +95,14 @@ def run_server(
             access_log=False,
             timeout_graceful_shutdown=5,
         )
+        server = uvicorn.Server(config)
+
+        def stop(*_: object) -> None:
+            server.should_exit = True
+
+        # uvicorn sends itself the signal again once it has drained. Stopping on request is no failure.
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, stop)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         address = f"http://{host}:{listener.getsockname()[1]}"
         print(f"Serving on {address}", flush=True)
@@ -103,8 +110,15 @@ def run_server(
             # A browser sends nothing after # to the server.
             print(f"API key: {key}\nConsole: {address}/sign-in#{quote(key)}", flush=True)
         beside = asyncio.gather(batcher.run(), follow_changes(model, policy), desk.watch_lag())
-        beside.add_done_callback(_end_if_failed)
-        await uvicorn.Server(config).serve([listener])
+        # Those end only by failing, and requests would then wait for ever.
+        beside.add_done_callback(stop)
+        await server.serve([listener])
+        if beside.done():
+            log.error("server_failed", exc_info=beside.exception())
+            raise XbertdError("The server failed. Its log has the cause")
+        beside.cancel()
+        with suppress(asyncio.CancelledError):
+            await beside
 
     model = load_live_model(settings)
     try:
@@ -112,10 +126,3 @@ def run_server(
             uvloop.run(serve(listener))
     finally:
         model.close()
-
-
-def _end_if_failed(tasks: asyncio.Future[Any]) -> None:
-    """Requests would otherwise wait for ever."""
-    if not tasks.cancelled() and isinstance(error := tasks.exception(), Exception):
-        log.error("server_failed", exc_info=error)
-        os.kill(os.getpid(), signal.SIGTERM)
