@@ -97,6 +97,7 @@ def main(files: list[Path], comments: int = 300_000, model: Path = STARTER) -> N
         results = {
             "comments": comments,
             "memory after warm-up, MB": readings[0],
+            "memory half-way, MB": readings[len(readings) // 2],
             "memory at the end, MB": readings[-1],
             "peak memory, MB": max(readings),
             **measure_swaps(rig, worker, models, texts),

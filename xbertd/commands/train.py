@@ -91,6 +91,8 @@ def train(
         manifest = open_checkpoint(folder).manifest
         print(f"Trained {manifest.version}{f' in {output}' if output else ''}")
         if figures := manifest.provenance.dev_metrics.items():
-            show_table("On the dev set", ["", ""], ((name, f"{100 * value:.2f}") for name, value in figures))
+            show_table(
+                "On the dev set", ["measure", "%"], ((name, f"{100 * value:.2f}") for name, value in figures)
+            )
         if registry:
             publish(registry, folder, promote=promote, force=force)
