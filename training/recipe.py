@@ -23,7 +23,7 @@ from schemas.manifest import NormaliserSettings, Probability, SpanHead, Strict
 from schemas.verdict import Label
 
 Share = Annotated[float, Field(ge=0, lt=1)]
-PartialLabel = Label | Literal["NOT_CLEAN"]
+PartialLabel = Literal[Label, "NOT_CLEAN"]
 
 
 def _anchored(path: Any, info: ValidationInfo) -> Any:
