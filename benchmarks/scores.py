@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from inference.assessment import Model
-from inference.behaviour import check_disguises
+from inference.behaviour import Result, check_disguises
 from inference.checkpoint import STARTER
 from inference.headers import Column
 from inference.marked_text import MarkedText
@@ -47,16 +47,21 @@ def _test_sets(data: Path) -> Sets:
     return sets
 
 
+def _cell(result: Result) -> str:
+    return f"{result.share:.0%} of {result.texts}" if result.texts else ""
+
+
 def _show_disguises(model: Model, sets: Sets) -> None:
     """The tricks go on the words that the model itself marks."""
     columns = {}
     for name in ("vihsd", "olid"):
         abuse = [row.text for row in sets[name] if row.label]
         marked = [MarkedText(text, view.spans) for text, view in zip(abuse, model.assess(abuse), strict=True)]
+        whole = [MarkedText(text, [(0, len(text))]) for text in abuse]
         columns[name] = check_disguises(model, marked)
+        columns[name]["with every word spaced"] = check_disguises(model, whole)["spaced"]
     rows = (
-        [disguise, *(f"{each[disguise].share:.0%} of {each[disguise].texts}" for each in columns.values())]
-        for disguise in columns["vihsd"]
+        [disguise, *(_cell(each[disguise]) for each in columns.values())] for disguise in columns["vihsd"]
     )
     show_table("Caught abuse that stays caught", ["typed", *columns], rows)
 
