@@ -14,6 +14,8 @@ from inference.marked_text import MarkedText, from_brackets
 _TEXTS = Path(__file__).with_suffix(".toml")
 _WORD = re.compile(r"\w+")
 _DRAWS = 3
+# Where the windows fall decides a false flag in a long text, so a few orders of the pages say little.
+_LONG_TEXTS = 200
 # The suite is small, so a drop counts only if it is both a large share and several texts.
 _CLEAR_DROP, _CLEAR_TEXTS = 0.2, 4
 
@@ -80,11 +82,9 @@ def run_suite(model: Model) -> dict[str, Result]:
     """By check."""
     suite, chance = _suite(), Random(0)
     abuse, pages = list(map(from_brackets, suite["abuse"])), suite["polite_pages"]
-    long = [
-        " ".join(chance.sample(pages, count)) for count in range(2, len(pages) + 1) for _ in range(_DRAWS)
-    ]
+    long = {" ".join(chance.sample(pages, chance.randint(2, len(pages)))) for _ in range(_LONG_TEXTS)}
     abusive = {"plain abuse": [each.text for each in abuse], **suite["flagged"]}
-    innocent = {**suite["clean"], "long polite texts": [*pages, *long]}
+    innocent = {**suite["clean"], "polite pages": pages, "long polite texts": sorted(long)}
     return {
         **{f"flags {name}": _check(model, texts, flagged=True) for name, texts in abusive.items()},
         **{f"flags abuse {name}": result for name, result in check_disguises(model, abuse).items()},
