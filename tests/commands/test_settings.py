@@ -41,7 +41,10 @@ def unreachable():
 )
 def test_the_worker_names_a_wrong_setting_and_no_secret(unreachable, name, value, status):
     message = run("worker", variables=unreachable | {f"XBERTD_{name}": value}, status=status).stderr
-    assert f"XBERTD_{name}" in message.splitlines()[-2 if status == 1 else -1]
+    # Once the worker has started, a Kafka client's warning can come between its last lines.
+    lines = message.splitlines()
+    [cause] = [line for line in lines if "worker_failed" in line] if status == 1 else lines[-1:]
+    assert f"XBERTD_{name}" in cause
     assert SECRET not in message
 
 
