@@ -8,7 +8,7 @@ demo: .venv/has-local
 	$(BIN)/xbertd demo $(if $(FILE),"$(FILE)") $(ARGS)
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

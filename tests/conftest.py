@@ -16,6 +16,8 @@ settings.load_profile("seeded")
 # Whoever runs the tests may have a real Kafka and Postgres in the environment.
 for name in [name for name in os.environ if name.upper().startswith("XBERTD_")]:
     del os.environ[name]
+# Test files run side by side, and torch's idle threads would spin on the cores that the other needs.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 
 @pytest.fixture(scope="session")
