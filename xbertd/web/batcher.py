@@ -1,6 +1,7 @@
 """Let concurrent requests share the model's batches."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -60,9 +61,12 @@ class Batcher:
         return verdicts
 
     async def run(self) -> None:
+        jobs: list[_Job] = []
         while await self._has_jobs.wait():
+            # Half of the clients, so that the model has work while the other half is answered and read.
+            most = math.ceil((len(jobs) + len(self._jobs)) / 2)
             jobs, cost = [], 0
-            while self._jobs and cost < _BATCH_COST:
+            while self._jobs and cost < _BATCH_COST and len(jobs) < most:
                 jobs.append(self._jobs.popleft())
                 cost += jobs[-1].cost
             if not self._jobs:

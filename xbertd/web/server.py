@@ -18,6 +18,7 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.requests import ClientDisconnect
 
+from inference.interpreter import tune_for_batches
 from inference.live_policy import LivePolicy
 from schemas.errors import SettingsError, XbertdError
 from schemas.settings import DatabaseSettings, KafkaSettings, ServeSettings, named
@@ -121,6 +122,7 @@ def run_server(
             await beside
 
     model = load_live_model(settings)
+    tune_for_batches()
     try:
         with _bind(settings) as listener:
             uvloop.run(serve(listener))
