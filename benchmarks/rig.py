@@ -15,6 +15,7 @@ from typing import Any
 import confluent_kafka
 
 from inference.engines import usable_cores
+from inference.onnx_engine import has_vnni
 from inference.tables import Table
 from schemas.settings import variable
 from streaming.kafka_admin import KafkaAdmin
@@ -34,7 +35,8 @@ def distinct_texts(files: Iterable[Path]) -> list[str]:
 def hardware() -> str:
     info = Path("/proc/cpuinfo")
     name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return f"{name[1] if name else platform.processor()}, {usable_cores()} cores"
+    cpu = name[1] if name else platform.processor()
+    return f"{cpu} {'with' if has_vnni() else 'without'} VNNI, {usable_cores()} cores"
 
 
 def wait_for(condition: Callable[[], object], seconds: float, every: float = 0.1) -> None:

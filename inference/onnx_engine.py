@@ -14,6 +14,11 @@ from inference.encoding import Window
 _CPU_INFO = Path("/proc/cpuinfo")
 
 
+def has_vnni() -> bool:
+    """Whether this is an x86 CPU with instructions for int8 products."""
+    return _CPU_INFO.exists() and "_vnni" in _CPU_INFO.read_text()
+
+
 class OnnxEngine:
     """Each token has its own int8 scale and nothing is padded, so no window affects another."""
 
@@ -31,7 +36,7 @@ class OnnxEngine:
         # Failures arrive as exceptions; the runtime's own lines would not be JSON.
         options.log_severity_level = 4
         # On x86 without VNNI, int8 products overflow unless this is set. With VNNI it only halves the speed.
-        if not (_CPU_INFO.exists() and "_vnni" in _CPU_INFO.read_text()):
+        if not has_vnni():
             options.add_session_config_entry("session.x64quantprecision", "1")
         # The graph holds no weights: it names those of the file that the torch engine reads too.
         weights = safetensors.numpy.load(checkpoint.read(WEIGHTS))
